@@ -1,0 +1,1 @@
+//! Internal to warpsmith: a SASS emulator.

@@ -1,0 +1,1 @@
+//! Internal to warpsmith: the compiler's intermediate representation.

@@ -1,0 +1,1 @@
+//! Internal to warpsmith: lowering of PTX to the IR.

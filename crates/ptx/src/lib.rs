@@ -1,0 +1,1 @@
+//! Internal to warpsmith: the PTX front end.

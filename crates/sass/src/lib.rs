@@ -1,0 +1,1 @@
+//! Internal to warpsmith: machine instructions, their encodings and their timing.

@@ -1,0 +1,1 @@
+//! An open CUDA device toolchain with a drop-in ptxas.
