@@ -1,1 +1,5 @@
-//! Internal to warpsmith: the cubin file format.
+//! The cubin file format: a plain description of a module, and its ELF form.
+
+mod model;
+
+pub use model::*;

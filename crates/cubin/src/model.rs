@@ -1,0 +1,142 @@
+//! What a cubin says, as plain data with no trace of the ELF container.
+
+/// Where kernel parameters start in constant bank 0.
+pub const PARAM_BASE: u32 = 0x210;
+
+/// Bytes at the start of shared memory that belong to the system.
+pub const RESERVED_SHARED: u32 = 0x400;
+
+/// A whole program: what `cuModuleLoadData` takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Module {
+    pub target: Target,
+    /// The number in the PTX's `.target`, if older than the chip's.
+    pub ptx_sm: Option<u16>,
+    pub kernels: Vec<Kernel>,
+    /// Variables in global and constant memory. Others name them by index in this list.
+    pub variables: Vec<Variable>,
+    /// Constant bank 4: the driver puts the address of variable `address_table[i]` at `c[4][8 * i]`.
+    pub address_table: Vec<usize>,
+}
+
+/// The chip that the code is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Target {
+    #[default]
+    Sm90,
+    Sm90a,
+}
+
+/// Who can see a symbol.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Linkage {
+    Local,
+    #[default]
+    Global,
+    Weak,
+}
+
+/// An entry point, with every function it calls inside its own code.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Kernel {
+    pub name: String,
+    pub linkage: Linkage,
+    /// Written as given: the closing branch and the NOP padding are the compiler's job.
+    pub code: Vec<u8>,
+    /// The declared count: the highest register used, plus 3.
+    pub registers: u32,
+    /// Local memory of the kernel's own frame.
+    pub frame_bytes: u32,
+    /// Local memory of the deepest call chain, the kernel's frame included.
+    pub stack_bytes: u32,
+    /// Static shared memory, without [`RESERVED_SHARED`].
+    pub shared_bytes: u32,
+    /// The largest alignment of any shared variable, dynamic ones included.
+    pub shared_align: u32,
+    /// Whether dynamic shared memory is used. It starts at [`Kernel::dynamic_shared_offset`].
+    pub dynamic_shared: bool,
+    /// The highest block barrier used, plus 1.
+    pub barriers: u32,
+    pub params: Vec<Param>,
+    /// `.maxntid`
+    pub max_threads: Option<[u32; 3]>,
+    /// `.reqntid`
+    pub required_threads: Option<[u32; 3]>,
+    /// `.reqnctapercluster`
+    pub cluster_shape: Option<[u32; 3]>,
+    /// `.explicitcluster`
+    pub explicit_cluster: bool,
+    /// `.maxclusterrank`
+    pub max_cluster_rank: Option<u32>,
+    /// `.maxnreg` or `-maxrregcount`
+    pub max_registers: Option<u32>,
+    /// Byte offsets of the EXIT instructions. Only tools read them.
+    pub exit_offsets: Vec<u32>,
+    /// The kernel's own constant bank 2: branch tables and literals.
+    pub constants: Vec<u8>,
+    pub indirect_branches: Vec<IndirectBranch>,
+}
+
+impl Kernel {
+    /// The size of the parameter block.
+    pub fn param_bytes(&self) -> u32 {
+        self.params.iter().map(|p| p.offset.saturating_add(p.size)).max().unwrap_or(0)
+    }
+
+    /// Where dynamic shared memory starts, counted from the end of [`RESERVED_SHARED`].
+    pub fn dynamic_shared_offset(&self) -> u32 {
+        if !self.dynamic_shared {
+            return self.shared_bytes;
+        }
+        self.shared_bytes.checked_next_multiple_of(self.shared_align.max(16)).unwrap_or(u32::MAX)
+    }
+}
+
+/// A kernel parameter, found at `c[0][PARAM_BASE + offset]`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Param {
+    pub offset: u32,
+    pub size: u32,
+}
+
+/// A BRX instruction and where it may go, as byte offsets in the code.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct IndirectBranch {
+    pub offset: u32,
+    pub targets: Vec<u32>,
+}
+
+/// Where a variable lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Global memory, at an address that the driver picks.
+    Global,
+    /// Constant bank 3. The compiler picks the offset, since code has it built in.
+    Const { offset: u32 },
+}
+
+/// A module-scope `.global` or `.const` variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variable {
+    pub name: String,
+    pub linkage: Linkage,
+    pub space: Space,
+    pub size: u64,
+    pub align: u32,
+    /// The first bytes of the initial value; the rest is zero.
+    pub init: Vec<u8>,
+    pub managed: bool,
+    pub relocations: Vec<Relocation>,
+}
+
+/// Eight bytes of a variable's initial value that hold the address of another variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    /// Where the address goes, from the start of the variable that holds it.
+    pub offset: u64,
+    /// The index of the variable pointed at.
+    pub variable: usize,
+    pub addend: i64,
+    /// `generic(x)`, as opposed to the address within the state space of `x`.
+    pub generic: bool,
+}
