@@ -1,0 +1,132 @@
+//! The instructions of PTX, with the operands that each has after checking.
+//!
+//! Operands are in PTX's order. Below, `d` is a destination register, `a`, `b` and `c` are
+//! registers or immediates, `p` is a predicate, and `{x}` may be absent. An opcode with no comment
+//! has `d` and then its sources.
+
+use crate::types::words;
+
+words! {
+    /// What an instruction does. Words that change the operands are part of the opcode.
+    Opcode {
+        Add = "add", Addc = "addc", Sub = "sub", Subc = "subc",
+        Mul = "mul", Mad = "mad", Madc = "madc", Mul24 = "mul24", Mad24 = "mad24", Sad = "sad",
+        Div = "div", Rem = "rem", Abs = "abs", Neg = "neg", Min = "min", Max = "max",
+        Dp4a = "dp4a", Dp2a = "dp2a",
+
+        Popc = "popc", Clz = "clz", Bfind = "bfind", Fns = "fns", Brev = "brev",
+        Bfe = "bfe", Bfi = "bfi", Szext = "szext", Bmsk = "bmsk", Prmt = "prmt",
+        /// With `.pred`, as for `or`, `xor`, `not` and `mov`, a source may be `Not` or `Imm`.
+        And = "and",
+        Or = "or", Xor = "xor", Not = "not", Cnot = "cnot",
+        /// `d, a, b, c, Imm`; with an [`Operation`](crate::Operation), `Pair(d, p), a, b, c, Imm, q`.
+        Lop3 = "lop3",
+        Shf = "shf", Shl = "shl", Shr = "shr",
+
+        Fma = "fma", Rcp = "rcp", Sqrt = "sqrt", Rsqrt = "rsqrt", Sin = "sin", Cos = "cos",
+        Lg2 = "lg2", Ex2 = "ex2", Tanh = "tanh", Testp = "testp", Copysign = "copysign",
+
+        /// `d, a, b {, c}`, where `c` is `Reg`, `Not` or `Imm` and comes with an operation.
+        Set = "set",
+        /// `p` or `Pair(p, q)`, then as for `set`. Either destination may be `Sink`.
+        Setp = "setp",
+        /// `d, a, b, c`, where `c` is `Reg`, `Not` or `Imm`.
+        Selp = "selp",
+        Slct = "slct",
+
+        /// `d, a`. The source may also be `Special`, `Function`, or the `Address` of a variable.
+        /// With `.vN` both sides are `Vector`s. Without it, one `Vector` side packs or unpacks
+        /// equal parts, lowest first; a destination part may be `Sink`.
+        Mov = "mov",
+        /// `d, a {, b}`. Integer registers may be wider than their type; `a` may be `Special`.
+        Cvt = "cvt",
+        CvtPack = "cvt.pack",
+        /// `d, a`, where `a` may be the `Address` of a variable.
+        Cvta = "cvta",
+        Isspacep = "isspacep", Mapa = "mapa", Getctarank = "getctarank",
+
+        /// `d, Address {, policy}`. With `.vN`, `d` is a `Vector` that may hold `Sink`s. Registers
+        /// may be wider than the type.
+        Ld = "ld",
+        Ldu = "ldu",
+        /// `Address, a {, policy}`, like `ld`.
+        St = "st",
+        /// `d, Address, b {, c} {, policy}`. `d` may be `Sink`; with `.vN`, `d` and `b` are `Vector`s.
+        Atom = "atom",
+        /// `Address, b {, policy}`.
+        Red = "red",
+        /// `Address`.
+        Prefetch = "prefetch",
+        Prefetchu = "prefetchu",
+        /// `Address, Imm`.
+        Applypriority = "applypriority",
+        Discard = "discard",
+        /// `d {, fraction}`, or `d, Address, size, size`, or `d, property`, by mode.
+        Createpolicy = "createpolicy",
+        Membar = "membar", Fence = "fence",
+        /// No operands, or `Address, Imm` for an acquire of a tensor map. Also `membar.proxy`.
+        FenceProxy = "fence.proxy",
+
+        /// `a {, b}`. `bar.sync` arrives as this with `Flag::Aligned`, and so for the next two.
+        BarrierSync = "barrier.sync",
+        /// `a, b`.
+        BarrierArrive = "barrier.arrive",
+        /// `d, a {, b}, c`, where `c` is `Reg`, `Not` or `Imm`.
+        BarrierRed = "barrier.red",
+        /// `mask`.
+        BarWarpSync = "bar.warp.sync",
+        BarrierClusterArrive = "barrier.cluster.arrive",
+        BarrierClusterWait = "barrier.cluster.wait",
+        /// `d` or `Pair(d, p)`, then `a, b, c`, and `mask` if it has `Flag::Sync`.
+        Shfl = "shfl",
+        /// `d, a`, and `mask` if it has `Flag::Sync`. `a` is `Reg`, `Not` or `Imm`.
+        Vote = "vote",
+        /// `d` or `Pair(d, p)`, then `a, mask`. `d` may be `Sink`.
+        Match = "match",
+        /// `d, a, mask`.
+        Redux = "redux",
+        /// `Pair(d, p), mask`. `d` may be `Sink`.
+        Elect = "elect",
+        Activemask = "activemask", Griddepcontrol = "griddepcontrol",
+
+        /// `Label`.
+        Bra = "bra",
+        /// `index, List` of `Label`s.
+        BrxIdx = "brx.idx",
+        /// Always `List(results), callee, List(arguments)`. The callee is a `Function`; or a `Reg`,
+        /// and then a fourth operand is a `Function` that is a prototype, or a `List` of the
+        /// possible `Function`s. A result or argument is a `Reg`, an `Imm`, a `Sink`, or the
+        /// `Address` of a `.param` variable, whichever way the callee declares it.
+        Call = "call",
+        Ret = "ret", Exit = "exit", Trap = "trap", Brkpt = "brkpt",
+        Nanosleep = "nanosleep", Pmevent = "pmevent", Setmaxnreg = "setmaxnreg",
+        Stacksave = "stacksave", Stackrestore = "stackrestore", Alloca = "alloca",
+
+        /// Any operand of a video instruction may be `Selected`.
+        Vadd = "vadd",
+        Vsub = "vsub", Vabsdiff = "vabsdiff", Vmin = "vmin", Vmax = "vmax",
+        Vshl = "vshl", Vshr = "vshr", Vmad = "vmad", Vset = "vset",
+        Vadd2 = "vadd2", Vsub2 = "vsub2", Vavrg2 = "vavrg2", Vabsdiff2 = "vabsdiff2",
+        Vmin2 = "vmin2", Vmax2 = "vmax2", Vset2 = "vset2",
+        Vadd4 = "vadd4", Vsub4 = "vsub4", Vavrg4 = "vavrg4", Vabsdiff4 = "vabsdiff4",
+        Vmin4 = "vmin4", Vmax4 = "vmax4", Vset4 = "vset4",
+
+        // From here on, opcodes are recognised but not checked.
+        CpAsync = "cp.async", CpAsyncBulk = "cp.async.bulk", CpReduceAsync = "cp.reduce.async",
+        StAsync = "st.async", StBulk = "st.bulk", RedAsync = "red.async",
+        Mbarrier = "mbarrier", Multimem = "multimem", Tensormap = "tensormap",
+        Mma = "mma", Wmma = "wmma", Wgmma = "wgmma", Tcgen05 = "tcgen05",
+        Ldmatrix = "ldmatrix", Stmatrix = "stmatrix", Movmatrix = "movmatrix",
+        Clusterlaunchcontrol = "clusterlaunchcontrol",
+        Tex = "tex", Tld4 = "tld4", Txq = "txq", Istypep = "istypep",
+        Suld = "suld", Sust = "sust", Sured = "sured", Suq = "suq",
+    }
+}
+
+impl Opcode {
+    /// False for the tensor, asynchronous and texture instructions, of which only the names and the
+    /// target are checked.
+    pub const fn is_checked(self) -> bool {
+        (self as u8) < Self::CpAsync as u8
+    }
+}
