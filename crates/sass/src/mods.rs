@@ -1,0 +1,322 @@
+//! Instruction modifiers: typed groups packed into one word.
+//!
+//! The zero value of each group is its default. Groups that never meet on one opcode share bits, so
+//! ask only for a group that the opcode's documentation lists.
+
+/// The modifiers of an instruction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Mods(u64);
+
+/// A flag, or one value of a group.
+pub trait Modifier: Copy {
+    /// The bits of [`Mods`] that the group occupies.
+    const MASK: u64;
+    /// This value, in place.
+    fn bits(self) -> u64;
+}
+
+/// A group of modifiers of which exactly one applies.
+pub trait Group: Modifier {
+    /// The group's value in `mods`.
+    fn read(mods: Mods) -> Self;
+}
+
+impl Mods {
+    /// Every group at its default.
+    pub const NONE: Self = Self(0);
+
+    pub fn of(modifier: impl Modifier) -> Self {
+        Self::NONE.with(modifier)
+    }
+
+    /// Sets a flag, or replaces the value of a group.
+    #[must_use]
+    pub fn with<M: Modifier>(self, modifier: M) -> Self {
+        Self(self.0 & !M::MASK | modifier.bits())
+    }
+
+    /// [`Mods::with`] when `condition` holds.
+    #[must_use]
+    pub fn with_if(self, condition: bool, modifier: impl Modifier) -> Self {
+        if condition { self.with(modifier) } else { self }
+    }
+
+    /// Clears a flag, or returns a group to its default.
+    #[must_use]
+    pub fn without<M: Modifier>(self, _: M) -> Self {
+        Self(self.0 & !M::MASK)
+    }
+
+    pub fn has<M: Modifier>(self, modifier: M) -> bool {
+        self.0 & M::MASK == modifier.bits()
+    }
+
+    pub fn get<G: Group>(self) -> G {
+        G::read(self)
+    }
+
+    pub const fn bits(self) -> u64 {
+        self.0
+    }
+
+    pub const fn from_bits(bits: u64) -> Self {
+        Self(bits)
+    }
+}
+
+macro_rules! flags {
+    ($($(#[$doc:meta])* $name:ident @ $bit:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub struct $name;
+
+        impl Modifier for $name {
+            const MASK: u64 = 1 << $bit;
+            fn bits(self) -> u64 {
+                Self::MASK
+            }
+        }
+    )*};
+}
+
+macro_rules! groups {
+    ($($(#[$doc:meta])* $name:ident @ $shift:literal + $width:literal {
+        $(#[$first_doc:meta])* $first:ident $(, $(#[$value_doc:meta])* $value:ident)* $(,)?
+    })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[repr(u8)]
+        pub enum $name {
+            $(#[$first_doc])*
+            #[default]
+            $first,
+            $($(#[$value_doc])* $value,)*
+        }
+
+        impl $name {
+            /// Every value, in order.
+            pub const ALL: &[Self] = &[Self::$first $(, Self::$value)*];
+        }
+
+        const _: () = assert!($name::ALL.len() <= 1 << $width);
+
+        impl Modifier for $name {
+            const MASK: u64 = ((1 << $width) - 1) << $shift;
+            fn bits(self) -> u64 {
+                (self as u64) << $shift
+            }
+        }
+
+        impl Group for $name {
+            fn read(mods: Mods) -> Self {
+                let index = (mods.0 & Self::MASK) >> $shift;
+                Self::ALL.get(index as usize).copied().unwrap_or_default()
+            }
+        }
+    )*};
+}
+
+macro_rules! bytes {
+    ($($(#[$doc:meta])* $name:ident @ $shift:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub struct $name(pub u8);
+
+        impl Modifier for $name {
+            const MASK: u64 = 0xff << $shift;
+            fn bits(self) -> u64 {
+                u64::from(self.0) << $shift
+            }
+        }
+
+        impl Group for $name {
+            fn read(mods: Mods) -> Self {
+                Self((mods.0 >> $shift) as u8)
+            }
+        }
+    )*};
+}
+
+flags! {
+    /// Subnormal inputs and results become zero.
+    Ftz @ 0;
+    /// A float result is clamped to [0, 1]; an integer result to its type.
+    Sat @ 1;
+    /// Operands are signed; without it, `.U32`.
+    Signed @ 2;
+    /// `.X` or `.EX`: a further word of a wider operation, with a carry in.
+    Extended @ 3;
+    /// `.HI`.
+    High @ 4;
+    /// `SHF.R`; without it, `SHF.L`.
+    Right @ 5;
+    /// `.W`: a shift count or bit position wraps; without it, it is clamped.
+    Wrap @ 6;
+    /// A negative result becomes zero.
+    Relu @ 7;
+    /// The halves are bfloat16; without it, IEEE binary16.
+    Bf16 @ 48;
+    /// `.NAN`: a minimum or maximum is NaN when either input is.
+    PropagateNan @ 49;
+    /// `.XORSIGN`: the sign of a minimum or maximum is the xor of the inputs' signs.
+    XorSign @ 50;
+    /// `.BF`: true is 1.0; without it, all ones.
+    BoolFloat @ 51;
+    /// `.SATFINITE`: an overflow gives the largest finite value.
+    SatFinite @ 52;
+    /// `LEA.HI.SX32`: the high word is the sign of `a`.
+    SignExtend @ 53;
+    /// `FLO.SH`: the result counts from the top bit.
+    ShiftAmount @ 54;
+    /// `.16x2`: two 16-bit lanes.
+    Packed @ 55;
+    /// The second factor of `Idp` is signed. [`Signed`] speaks for the first.
+    SignedB @ 56;
+    /// `VABSDIFF4.ACC`: the four differences are added to `c`.
+    Accumulate @ 57;
+    /// `.NTZ`, which ptxas puts on every `F2i` from 32 bits or fewer: NaN converts to zero.
+    Ntz @ 58;
+    /// `WARPSYNC.COLLECTIVE`.
+    Collective @ 59;
+    /// `.ABS`: the address of a call or return is absolute; without it, `.REL`.
+    Absolute @ 60;
+    /// `BMOV.CLEAR`: the barrier is emptied once read.
+    Clear @ 61;
+    /// `MEMBAR.SC`; without it, `MEMBAR.ALL`, which is acquire and release.
+    SeqCst @ 62;
+    /// `HSETP2.H_AND`: one result, true when both lanes compare true.
+    BothHalves @ 63;
+}
+
+bytes! {
+    /// A truth table over a = 0xf0, b = 0xcc and c = 0xaa.
+    Lut @ 8;
+    /// The truth table of the second result of `Plop3`.
+    SecondLut @ 16;
+}
+
+groups! {
+    /// The size of a memory access, and how a narrow load is extended.
+    Width @ 8 + 3 { B32, U8, S8, U16, S16, B64, B128 }
+
+    /// The ordering of a memory access. `Weak` and `Constant` take the default [`Scope`].
+    Order @ 11 + 2 { Weak, Constant, Strong, Mmio }
+
+    /// The threads that an ordering or a fence concerns. A cluster takes `Gpu`.
+    Scope @ 13 + 3 { Cta, Sm, Gpu, Sys, Vc }
+
+    /// The operation of an atomic.
+    AtomOp @ 16 + 4 {
+        Add, Min, Max, Inc, Dec, And, Or, Xor, Exch,
+        /// Compare and swap: gives the old value.
+        Cas,
+        /// `ATOMS.CAST`: compare and store; gives 1 if it stored, else 0.
+        Cast,
+        /// `ATOMS.CAST.SPIN`: the same, but it may fail when lanes collide. For retry loops.
+        CastSpin,
+        /// `ATOMS.POPC.INC.32`: each thread adds one. No data operand.
+        PopcInc,
+    }
+
+    /// The type of an atomic. Floats round to nearest, and `F32` flushes subnormals.
+    AtomType @ 20 + 4 {
+        U32, S32, U64, S64, B128, F32, F64, F16x2, Bf16x2,
+        F32x2, F32x4, F16x4, F16x8, Bf16x4, Bf16x8,
+    }
+
+    /// A rounding direction: nearest even, down, up, towards zero.
+    Round @ 24 + 2 { Rn, Rm, Rp, Rz }
+
+    /// A comparison. Integers take `F` to `Ge`, and `T`. A trailing `u` is also true on NaN.
+    Compare @ 26 + 4 { F, Lt, Eq, Le, Gt, Ne, Ge, Num, Nan, Ltu, Equ, Leu, Gtu, Neu, Geu, T }
+
+    /// How a comparison combines with its predicate source.
+    BoolOp @ 30 + 2 { And, Or, Xor }
+
+    /// The result type of a conversion.
+    DstType @ 32 + 4 { F32, F16, Bf16, F64, U8, S8, U16, S16, U32, S32, U64, S64, E4m3, E5m2, Tf32 }
+
+    /// The source type of a conversion.
+    SrcType @ 36 + 4 { F32, F16, Bf16, F64, U8, S8, U16, S16, U32, S32, U64, S64, E4m3, E5m2 }
+
+    /// What a funnel shift shifts: it sets the count's limit and the fill of a right shift.
+    ShiftType @ 40 + 2 { U32, S32, U64, S64 }
+
+    /// The function of `Mufu`. `Sin` and `Cos` take turns, not radians. The `64h` functions map the
+    /// high word of an f64 to the high word of the result.
+    MufuOp @ 40 + 4 { Cos, Sin, Ex2, Lg2, Rcp, Rsq, Rcp64h, Rsq64h, Sqrt, Tanh }
+
+    /// How `Prmt` reads its selector, as in PTX.
+    PrmtMode @ 40 + 3 { Index, F4e, B4e, Rc8, Ecl, Ecr, Rc16 }
+
+    /// A power of two that `Fmul` divides or multiplies by.
+    Scale @ 40 + 3 { One, D2, D4, D8, M2, M4, M8 }
+
+    /// `dp4a`, `dp2a.lo` or `dp2a.hi`.
+    DotMode @ 40 + 2 { Four, TwoLow, TwoHigh }
+
+    /// The byte of a register that `P2r` writes.
+    BytePosition @ 40 + 2 { B0, B1, B2, B3 }
+
+    ShflMode @ 40 + 2 { Idx, Up, Down, Bfly }
+
+    /// `Eq` is PTX's `uni`. `Match` takes `All` and `Any`.
+    VoteMode @ 40 + 2 { All, Any, Eq }
+
+    ReduxOp @ 40 + 3 { And, Or, Xor, Sum, Min, Max }
+
+    /// What `Bar` does. The result of a reduction is fetched by `B2r`.
+    BarMode @ 40 + 3 { Sync, Arrive, RedPopc, RedAnd, RedOr }
+
+    /// When a branch is taken, beyond its predicates.
+    BranchMode @ 40 + 2 {
+        Plain,
+        /// `.U`: only if every active thread takes it.
+        Uniform,
+        /// `.DIV`: if the warp is diverged.
+        Diverged,
+        /// `.CONV`: if the warp is converged.
+        Converged,
+    }
+
+    /// The state space that `Qspc` asks about. `Cluster` is any shared memory of the cluster.
+    Space @ 40 + 2 { Global, Local, Shared, Cluster }
+
+    /// What `Cctl` does to a line.
+    CacheOp @ 40 + 3 { PrefetchL1, PrefetchL2, WriteBack, Invalidate, Reset, DemoteL2, DiscardL2 }
+
+    /// The cache's priority for a line: `.EF`, `.EL`, `.LU`, `.EU`, `.NA`.
+    Eviction @ 44 + 3 { Normal, First, Last, LastUse, Unchanged, NoAllocate }
+
+    /// How much a load fetches into L2.
+    Prefetch @ 40 + 2 { None, B64, B128, B256 }
+}
+
+impl Width {
+    /// The size of the access.
+    pub const fn bytes(self) -> u8 {
+        match self {
+            Self::U8 | Self::S8 => 1,
+            Self::U16 | Self::S16 => 2,
+            Self::B32 => 4,
+            Self::B64 => 8,
+            Self::B128 => 16,
+        }
+    }
+
+    /// The registers that hold the data.
+    pub const fn registers(self) -> u8 {
+        self.bytes().div_ceil(4)
+    }
+}
+
+impl AtomType {
+    /// The registers that hold one value.
+    pub const fn registers(self) -> u8 {
+        match self {
+            Self::U32 | Self::S32 | Self::F32 | Self::F16x2 | Self::Bf16x2 => 1,
+            Self::U64 | Self::S64 | Self::F64 | Self::F32x2 | Self::F16x4 | Self::Bf16x4 => 2,
+            Self::B128 | Self::F32x4 | Self::F16x8 | Self::Bf16x8 => 4,
+        }
+    }
+}

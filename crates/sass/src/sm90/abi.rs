@@ -1,0 +1,89 @@
+//! What the hardware and the driver fix on sm_90: limits, constant banks and the layout of bank 0.
+
+/// The size of every instruction.
+pub const INSTRUCTION_BYTES: u32 = 16;
+/// Threads in a warp.
+pub const WARP_SIZE: u32 = 32;
+/// The most general registers that a kernel may declare.
+pub const MAX_REGISTERS: u32 = 255;
+/// A kernel declares this many registers beyond those that it names.
+pub const RESERVED_REGISTERS: u32 = 2;
+/// A thread's registers are allotted in multiples of this.
+pub const REGISTER_GRANULE: u32 = 8;
+/// The 32-bit registers of one multiprocessor.
+pub const REGISTERS_PER_SM: u32 = 65_536;
+pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
+pub const MAX_THREADS_PER_SM: u32 = 2048;
+pub const MAX_BLOCKS_PER_SM: u32 = 32;
+/// UR0 to UR62.
+pub const UNIFORM_REGISTERS: u8 = 63;
+/// ptxas leaves the uniform registers below this one alone.
+pub const FIRST_UNIFORM_REGISTER: u8 = 4;
+/// P0 to P6, and as many uniform predicates.
+pub const PREDICATES: u8 = 7;
+/// B0 to B15.
+pub const CONVERGENCE_BARRIERS: u8 = 16;
+/// The barriers that `BAR` can name.
+pub const BLOCK_BARRIERS: u8 = 16;
+pub const SCOREBOARDS: u8 = 6;
+/// The register that holds the stack pointer.
+pub const STACK_REGISTER: u8 = 1;
+
+/// Shared variables start after this many bytes.
+pub const RESERVED_SHARED_BYTES: u32 = 0x400;
+/// A shared address holds the block's rank in its cluster from this bit up.
+pub const SHARED_RANK_SHIFT: u32 = 24;
+/// The most shared memory that a kernel may declare statically.
+pub const MAX_STATIC_SHARED_BYTES: u32 = 48 * 1024;
+/// The shared memory of one multiprocessor.
+pub const SHARED_BYTES_PER_SM: u32 = 228 * 1024;
+pub const MAX_PARAMETER_BYTES: u32 = 32_764;
+
+/// The bank of launch values and kernel parameters.
+pub const DRIVER_BANK: u8 = 0;
+/// The bank of a kernel's own tables.
+pub const KERNEL_BANK: u8 = 2;
+/// The bank of `.const` variables.
+pub const USER_BANK: u8 = 3;
+/// The bank of the addresses of globals and external functions.
+pub const ADDRESS_BANK: u8 = 4;
+pub const BANK_BYTES: u32 = 0x1_0000;
+
+/// In bank 0: `%ntid`, x, y and z.
+pub const NTID: u16 = 0x00;
+/// In bank 0: `%nctaid`, x, y and z.
+pub const NCTAID: u16 = 0x0c;
+/// In bank 0: the 64-bit generic address of local memory.
+pub const LOCAL_BASE: u16 = 0x20;
+/// In bank 0: the initial stack pointer.
+pub const STACK_POINTER: u16 = 0x28;
+/// In bank 0: `%dynamic_smem_size`.
+pub const DYNAMIC_SHARED_SIZE: u16 = 0x2c;
+/// In bank 0: the 64-bit `%gridid`.
+pub const GRID_ID: u16 = 0x30;
+/// In bank 0: `%envreg0` to `%envreg31`.
+pub const ENV_REGISTERS: u16 = 0x40;
+/// In bank 0: the 64-bit generic address of [`USER_BANK`].
+pub const CONSTANT_BASE: u16 = 0xd0;
+/// In bank 0: `%nsmid`.
+pub const NSMID: u16 = 0x10c;
+/// In bank 0: what `SR_SMEMSZ` counts beyond `%total_smem_size`.
+pub const RESERVED_SHARED_SIZE: u16 = 0x114;
+/// In bank 0: `%is_explicit_cluster`.
+pub const IS_EXPLICIT_CLUSTER: u16 = 0x140;
+/// In bank 0: `%cluster_nctaid`, x, y and z.
+pub const CLUSTER_NCTAID: u16 = 0x144;
+/// In bank 0: the f32 factors that take `%ctaid` to `%clusterid`.
+pub const CLUSTER_RECIPROCALS: u16 = 0x150;
+/// In bank 0: `%nclusterid`, x, y and z.
+pub const NCLUSTERID: u16 = 0x15c;
+/// In bank 0: `%cluster_nctarank`.
+pub const CLUSTER_NCTARANK: u16 = 0x188;
+/// In bank 0: the 64-bit `%current_graph_exec`.
+pub const CURRENT_GRAPH_EXEC: u16 = 0x190;
+/// In bank 0: the 64-bit generic address of the parameters.
+pub const PARAMETER_ADDRESS: u16 = 0x198;
+/// In bank 0: the 64-bit descriptor that global and generic accesses name.
+pub const GLOBAL_DESCRIPTOR: u16 = 0x208;
+/// In bank 0: the kernel's parameters. Their alignment counts from the start of the bank.
+pub const PARAMETER_BASE: u16 = 0x210;

@@ -1,0 +1,60 @@
+//! The special registers that `S2r`, `S2ur` and `Cs2r` read.
+
+macro_rules! special_registers {
+    ($($(#[$doc:meta])* $name:ident = $number:literal $text:literal,)*) => {
+        /// A special register. As an operand it is `Imm(register as u32)`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(u8)]
+        pub enum SpecialReg {
+            $($(#[$doc])* $name = $number,)*
+        }
+
+        impl SpecialReg {
+            /// The register with this number, if it is one that we know.
+            pub const fn from_number(number: u32) -> Option<Self> {
+                match number {
+                    $($number => Some(Self::$name),)*
+                    _ => None,
+                }
+            }
+
+            /// The name in a listing.
+            pub const fn name(self) -> &'static str {
+                match self {
+                    $(Self::$name => $text,)*
+                }
+            }
+        }
+    };
+}
+
+special_registers! {
+    LaneId = 0 "SR_LANEID",
+    VirtCfg = 2 "SR_VIRTCFG",
+    /// Bits 8 to 14 are `%warpid`.
+    VirtId = 3 "SR_VIRTID",
+    TidX = 33 "SR_TID.X",
+    TidY = 34 "SR_TID.Y",
+    TidZ = 35 "SR_TID.Z",
+    CtaIdX = 37 "SR_CTAID.X",
+    CtaIdY = 38 "SR_CTAID.Y",
+    CtaIdZ = 39 "SR_CTAID.Z",
+    /// The high word of the generic address of shared memory.
+    SharedWindowHigh = 47 "SR_SWINHI",
+    SharedSize = 50 "SR_SMEMSZ",
+    EqMask = 56 "SR_EQMASK",
+    LtMask = 57 "SR_LTMASK",
+    LeMask = 58 "SR_LEMASK",
+    GtMask = 59 "SR_GTMASK",
+    GeMask = 60 "SR_GEMASK",
+    /// `%smid`.
+    VirtualSmId = 67 "SR_VIRTUALSMID",
+    ClockLo = 80 "SR_CLOCKLO",
+    ClockHi = 81 "SR_CLOCKHI",
+    GlobalTimerLo = 82 "SR_GLOBALTIMERLO",
+    GlobalTimerHi = 83 "SR_GLOBALTIMERHI",
+    /// The block's rank in its cluster: the top byte of its shared addresses.
+    CgaCtaId = 136 "SR_CgaCtaId",
+    /// Reads as zero.
+    Zero = 255 "SRZ",
+}
