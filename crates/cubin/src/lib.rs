@@ -1,5 +1,36 @@
 //! The cubin file format: a plain description of a module, and its ELF form.
+//!
+//! [`write()`] lays a module out as ptxas 13.0 does (ELF ABI 8). [`read()`] takes whole-program
+//! cubins from either assembler; it drops debug sections and attributes that only tools use.
+//!
+//! Limits: 65,279 sections (three to five for each kernel), 32,764 bytes of parameters, 64 KiB
+//! in a constant bank, 16,380 targets for one indirect branch, and 2 GiB of initialised data.
 
+mod container;
+mod format;
+mod info;
 mod model;
+mod read;
+mod write;
 
 pub use model::*;
+pub use read::read;
+pub use write::write;
+
+/// Why a module could not be written, or a file read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(String);
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Returns an [`Error`] with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err($crate::Error(format!($($message)*))) };
+}
+use refuse;

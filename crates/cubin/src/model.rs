@@ -13,6 +13,8 @@ pub struct Module {
     /// The number in the PTX's `.target`, if older than the chip's.
     pub ptx_sm: Option<u16>,
     pub kernels: Vec<Kernel>,
+    /// Functions kept outside the kernels, as in ptxas's debug builds.
+    pub functions: Vec<Function>,
     /// Variables in global and constant memory. Others name them by index in this list.
     pub variables: Vec<Variable>,
     /// Constant bank 4: the driver puts the address of variable `address_table[i]` at `c[4][8 * i]`.
@@ -36,7 +38,7 @@ pub enum Linkage {
     Weak,
 }
 
-/// An entry point, with every function it calls inside its own code.
+/// An entry point. The functions it calls usually lie inside its own code.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Kernel {
     pub name: String,
@@ -75,6 +77,7 @@ pub struct Kernel {
     /// The kernel's own constant bank 2: branch tables and literals.
     pub constants: Vec<u8>,
     pub indirect_branches: Vec<IndirectBranch>,
+    pub code_relocations: Vec<CodeRelocation>,
 }
 
 impl Kernel {
@@ -90,6 +93,45 @@ impl Kernel {
         }
         self.shared_bytes.checked_next_multiple_of(self.shared_align.max(16)).unwrap_or(u32::MAX)
     }
+}
+
+/// A function in a section of its own, reached by absolute calls.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Function {
+    pub name: String,
+    pub linkage: Linkage,
+    pub code: Vec<u8>,
+    pub registers: u32,
+    pub frame_bytes: u32,
+    pub code_relocations: Vec<CodeRelocation>,
+}
+
+/// An instruction field that the driver fills with the address of some code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CodeRelocation {
+    /// The instruction's byte offset.
+    pub offset: u32,
+    pub field: CodeField,
+    pub target: Routine,
+    pub addend: i64,
+}
+
+/// Which part of an address goes where in an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CodeField {
+    /// The low half, as a 32-bit immediate.
+    Low32,
+    /// The high half, as a 32-bit immediate.
+    High32,
+    /// The target of CALL.ABS.
+    Call,
+}
+
+/// An index into [`Module::kernels`] or [`Module::functions`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routine {
+    Kernel(usize),
+    Function(usize),
 }
 
 /// A kernel parameter, found at `c[0][PARAM_BASE + offset]`.

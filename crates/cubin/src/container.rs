@@ -1,0 +1,129 @@
+//! The ELF container: turns a list of sections into a file.
+//!
+//! As in ptxas's files, contents come first, then the section headers, then the program headers.
+
+use std::borrow::Cow;
+
+use object::elf;
+
+use crate::format;
+
+const HEADER_BYTES: usize = 64;
+const SECTION_HEADER_BYTES: usize = 64;
+const PROGRAM_HEADER_BYTES: usize = 56;
+
+/// Appends each value in little-endian order, at the width of its type.
+macro_rules! put {
+    ($out:expr, $($value:expr),+ $(,)?) => {{ $($out.extend_from_slice(&$value.to_le_bytes());)+ }};
+}
+pub(crate) use put;
+
+#[derive(Default)]
+pub struct Section<'a> {
+    pub name: String,
+    pub kind: u32,
+    pub flags: u32,
+    pub link: u32,
+    pub info: u32,
+    pub align: u32,
+    pub entry_size: u32,
+    pub data: Cow<'a, [u8]>,
+    /// Zero bytes after `data`. A NOBITS section has only these, and takes no room in the file.
+    pub zeros: u64,
+}
+
+impl Section<'_> {
+    fn size(&self) -> u64 {
+        self.data.len() as u64 + self.zeros
+    }
+
+    fn segment_flags(&self) -> Option<u32> {
+        let has = |flag, permission| if self.flags & flag != 0 { permission } else { 0 };
+        let flags = elf::PF_R | has(elf::SHF_WRITE, elf::PF_W) | has(elf::SHF_EXECINSTR, elf::PF_X);
+        (self.flags & elf::SHF_ALLOC != 0).then_some(flags)
+    }
+}
+
+/// An ELF string table.
+pub struct Strings(pub Vec<u8>);
+
+impl Strings {
+    pub fn new() -> Self {
+        Self(vec![0])
+    }
+
+    pub fn add(&mut self, text: &str) -> u32 {
+        if text.is_empty() {
+            return 0;
+        }
+        let offset = self.0.len() as u32;
+        self.0.extend(text.bytes().chain([0]));
+        offset
+    }
+}
+
+struct Segment {
+    flags: u32,
+    offset: u64,
+    file_bytes: u64,
+    memory_bytes: u64,
+}
+
+/// Section 0 must be the null section, and section 1 an empty `.shstrtab`.
+pub fn assemble(mut sections: Vec<Section<'_>>, flags: u32) -> Vec<u8> {
+    let mut strings = Strings::new();
+    let names: Vec<u32> = sections.iter().map(|section| strings.add(&section.name)).collect();
+    sections[1].data = strings.0.into();
+
+    let content: usize = sections.iter().map(|section| section.data.len()).sum();
+    let mut out = Vec::with_capacity(content + 512 * sections.len());
+    out.resize(HEADER_BYTES, 0);
+    let mut headers = vec![0; SECTION_HEADER_BYTES];
+    let mut segments: Vec<Segment> = Vec::new();
+    for (section, name) in sections.iter().zip(names).skip(1) {
+        let align = u64::from(section.align.max(1));
+        out.resize(out.len().next_multiple_of(align as usize), 0);
+        let offset = out.len() as u64;
+        if section.kind != elf::SHT_NOBITS {
+            out.extend_from_slice(&section.data);
+            out.resize(out.len() + section.zeros as usize, 0);
+        }
+        put!(headers, name, section.kind, u64::from(section.flags), 0u64, offset, section.size());
+        put!(headers, section.link, section.info, align, u64::from(section.entry_size));
+
+        // Neighbours with the same permissions share a segment.
+        let Some(flags) = section.segment_flags() else { continue };
+        if segments.last().is_none_or(|last| last.flags != flags) {
+            segments.push(Segment { flags, offset, file_bytes: 0, memory_bytes: 0 });
+        }
+        if let Some(segment) = segments.last_mut() {
+            segment.file_bytes = out.len() as u64 - segment.offset;
+            let in_memory = segment.memory_bytes.next_multiple_of(align) + section.size();
+            let is_stored = section.kind != elf::SHT_NOBITS;
+            segment.memory_bytes =
+                if is_stored { segment.file_bytes } else { in_memory.max(segment.file_bytes) };
+        }
+    }
+
+    out.resize(out.len().next_multiple_of(8), 0);
+    let section_table = out.len() as u64;
+    out.extend(headers);
+    let program_table = out.len() as u64;
+    let program_headers = segments.len() + 2;
+    let table_bytes = (program_headers * PROGRAM_HEADER_BYTES) as u64;
+    for kind in [elf::PT_PHDR, elf::PT_LOAD] {
+        put!(out, kind, elf::PF_R, program_table, 0u64, 0u64, table_bytes, table_bytes, 8u64);
+    }
+    for Segment { flags, offset, file_bytes, memory_bytes } in segments {
+        put!(out, elf::PT_LOAD, flags, offset, 0u64, 0u64, file_bytes, memory_bytes, 8u64);
+    }
+
+    let mut header = elf::ELFMAG.to_vec();
+    header.extend([elf::ELFCLASS64, elf::ELFDATA2LSB, elf::EV_CURRENT]);
+    header.extend([format::OS_ABI, format::ABI_VERSION, 0, 0, 0, 0, 0, 0, 0]);
+    put!(header, elf::ET_EXEC, format::MACHINE, 1u32, 0u64, program_table, section_table, flags);
+    put!(header, HEADER_BYTES as u16, PROGRAM_HEADER_BYTES as u16, program_headers as u16);
+    put!(header, SECTION_HEADER_BYTES as u16, sections.len() as u16, 1u16);
+    out[..HEADER_BYTES].copy_from_slice(&header);
+    out
+}

@@ -1,0 +1,63 @@
+//! The numbers that NVIDIA adds to ELF, as seen in the output of ptxas 13.0.
+
+use crate::CodeField;
+
+pub const MACHINE: u16 = 190;
+pub const OS_ABI: u8 = 0x41;
+pub const ABI_VERSION: u8 = 8;
+pub const SM: u16 = 90;
+pub const CUDA_VERSION: u32 = 130;
+
+pub const SHT_INFO: u32 = 0x7000_0000;
+pub const SHT_CALL_GRAPH: u32 = 0x7000_0001;
+pub const SHT_COMPAT: u32 = 0x7000_0086;
+pub const SHF_TOOL_NOTE: u32 = 0x200_0000;
+pub const SHF_CUDA_NOTE: u32 = 0x100_0000;
+
+pub const NOTE_OWNER: &[u8; 12] = b"NVIDIA Corp\0";
+pub const NOTE_TOOL: u32 = 2000;
+pub const NOTE_CUDA: u32 = 1000;
+
+pub const STO_MANAGED: u8 = 0x04;
+pub const STO_ENTRY: u8 = 0x10;
+pub const STO_RESERVED_SHARED: u8 = 0xa0;
+
+pub const R_ADDRESS: u32 = 2;
+pub const R_GENERIC_ADDRESS: u32 = 4;
+pub const R_CODE: [(CodeField, u32); 3] =
+    [(CodeField::Low32, 0x38), (CodeField::High32, 0x39), (CodeField::Call, 0x4b)];
+
+/// Record ids in `.nv.info` sections.
+pub mod attribute {
+    pub const MAX_THREADS: u8 = 0x05;
+    pub const PARAM_BANK: u8 = 0x0a;
+    pub const REQUIRED_THREADS: u8 = 0x10;
+    pub const FRAME_SIZE: u8 = 0x11;
+    pub const MIN_STACK_SIZE: u8 = 0x12;
+    pub const PARAM: u8 = 0x17;
+    pub const PARAM_BYTES: u8 = 0x19;
+    pub const MAX_REGISTERS: u8 = 0x1b;
+    pub const EXIT_OFFSETS: u8 = 0x1c;
+    pub const REGISTERS: u8 = 0x2f;
+    pub const INDIRECT_BRANCHES: u8 = 0x34;
+    pub const SOFTWARE_WORKAROUNDS: u8 = 0x36;
+    pub const CUDA_VERSION: u8 = 0x37;
+    pub const CLUSTER_SHAPE: u8 = 0x3d;
+    pub const EXPLICIT_CLUSTER: u8 = 0x3e;
+    pub const MAX_CLUSTER_RANK: u8 = 0x3f;
+    pub const LARGE_PARAM: u8 = 0x45;
+    pub const BARRIERS: u8 = 0x4c;
+    pub const SPARSE_MMA_MASK: u8 = 0x50;
+    pub const ISA_VERSION: u8 = 0x5f;
+}
+
+/// Record ids in `.nv.compat`.
+pub mod compat {
+    pub const ISA_CLASS: u8 = 2;
+    pub const TENSOR_MAP: u8 = 3;
+    pub const TCGEN05: u8 = 5;
+    pub const OPPORTUNISTIC_FINALIZATION: u8 = 6;
+    pub const ISA_VERSION: u8 = 7;
+    pub const ACCELERATED_TARGET: u8 = 9;
+    pub const FAST_FINALIZATION: u8 = 11;
+}

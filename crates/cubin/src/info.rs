@@ -1,0 +1,196 @@
+//! Attribute records: what `.nv.info` and `.nv.compat` sections hold.
+//!
+//! A record is a format byte, an id byte, then a 16-bit value or the length of a payload.
+
+use crate::format::{CUDA_VERSION, attribute, compat};
+use crate::{Error, IndirectBranch, Kernel, PARAM_BASE, Param, Target, refuse};
+
+const FLAG: u8 = 1;
+const BYTE: u8 = 2;
+const HALF: u8 = 3;
+const SIZED: u8 = 4;
+
+const ISA_VERSION: u16 = 0x101;
+const SOFTWARE_WORKAROUNDS: u32 = 8;
+const MAX_RECORD_WORDS: usize = u16::MAX as usize / 4;
+const MAX_PARAM_BYTES: u32 = 32_764;
+/// Past this many bytes of parameters, ptxas switches to the record with a wider size field.
+const MAX_SMALL_PARAM_BYTES: u32 = 0x1100;
+const PARAM_SIZE_SHIFT: u32 = 18;
+const PARAM_IN_BANK: u32 = 0x1f000;
+const NO_REGISTER_CAP: u32 = 255;
+
+/// A section's records, as they are written.
+#[derive(Default)]
+pub struct Records(pub Vec<u8>);
+
+impl Records {
+    fn head(&mut self, format: u8, id: u8, value: u16) {
+        self.0.extend([format, id]);
+        self.0.extend(value.to_le_bytes());
+    }
+
+    pub fn words(&mut self, id: u8, words: &[u32]) {
+        self.head(SIZED, id, 4 * words.len() as u16);
+        self.0.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+    }
+
+    fn optional(&mut self, id: u8, words: Option<[u32; 3]>) {
+        if let Some(words) = words {
+            self.words(id, &words);
+        }
+    }
+
+    pub fn isa_version(&mut self) {
+        self.head(HALF, attribute::ISA_VERSION, ISA_VERSION);
+    }
+}
+
+pub fn compat_records(target: Target) -> Vec<u8> {
+    let mut out = Records::default();
+    out.head(BYTE, compat::ACCELERATED_TARGET, u16::from(target == Target::Sm90a));
+    out.head(BYTE, compat::ISA_CLASS, 1);
+    out.head(BYTE, compat::TCGEN05, 5);
+    out.head(HALF, compat::ISA_VERSION, ISA_VERSION);
+    out.head(BYTE, compat::TENSOR_MAP, 0);
+    out.head(BYTE, compat::OPPORTUNISTIC_FINALIZATION, 1);
+    out.words(compat::FAST_FINALIZATION, &[0, 0]);
+    out.0
+}
+
+pub fn function_records() -> Vec<u8> {
+    let mut out = Records::default();
+    out.words(attribute::CUDA_VERSION, &[CUDA_VERSION]);
+    out.head(HALF, attribute::SPARSE_MMA_MASK, 0);
+    out.isa_version();
+    out.words(attribute::SOFTWARE_WORKAROUNDS, &[SOFTWARE_WORKAROUNDS]);
+    out.0
+}
+
+/// `bank_symbol` is the section symbol of the kernel's constant bank 0.
+pub fn kernel_records(kernel: &Kernel, bank_symbol: u32) -> Result<Vec<u8>, Error> {
+    let name = &kernel.name;
+    let param_bytes = kernel.param_bytes();
+    if param_bytes > MAX_PARAM_BYTES || kernel.params.len() > MAX_PARAM_BYTES as usize {
+        refuse!("kernel '{name}' has {param_bytes} bytes of parameters; the limit is 32764");
+    }
+    let mut out = Records::default();
+    out.words(attribute::CUDA_VERSION, &[CUDA_VERSION]);
+    for (ordinal, param) in kernel.params.iter().enumerate().rev() {
+        let place = param.offset << 16 | ordinal as u32;
+        if param_bytes > MAX_SMALL_PARAM_BYTES {
+            out.words(attribute::LARGE_PARAM, &[0, place, param.size]);
+        } else {
+            let size = param.size << PARAM_SIZE_SHIFT | PARAM_IN_BANK;
+            out.words(attribute::PARAM, &[0, place, size]);
+        }
+    }
+    if kernel.explicit_cluster {
+        out.head(FLAG, attribute::EXPLICIT_CLUSTER, 0);
+    }
+    out.optional(attribute::CLUSTER_SHAPE, kernel.cluster_shape);
+    if let Some(rank) = kernel.max_cluster_rank {
+        out.words(attribute::MAX_CLUSTER_RANK, &[rank]);
+    }
+    out.head(HALF, attribute::SPARSE_MMA_MASK, 0);
+    let cap = kernel.max_registers.map_or(NO_REGISTER_CAP, |cap| cap.min(NO_REGISTER_CAP));
+    out.head(HALF, attribute::MAX_REGISTERS, cap as u16);
+    match kernel.barriers {
+        0 => {}
+        count @ 1..=16 => out.head(BYTE, attribute::BARRIERS, count as u16),
+        count => refuse!("kernel '{name}' uses {count} barriers; the limit is 16"),
+    }
+    out.isa_version();
+    for offsets in kernel.exit_offsets.chunks(MAX_RECORD_WORDS) {
+        out.words(attribute::EXIT_OFFSETS, offsets);
+    }
+    indirect_branch_records(kernel, &mut out)?;
+    out.optional(attribute::MAX_THREADS, kernel.max_threads);
+    out.optional(attribute::REQUIRED_THREADS, kernel.required_threads);
+    if !kernel.params.is_empty() {
+        out.head(HALF, attribute::PARAM_BYTES, param_bytes as u16);
+        out.words(attribute::PARAM_BANK, &[bank_symbol, param_bytes << 16 | PARAM_BASE]);
+    }
+    out.words(attribute::SOFTWARE_WORKAROUNDS, &[SOFTWARE_WORKAROUNDS]);
+    Ok(out.0)
+}
+
+fn indirect_branch_records(kernel: &Kernel, out: &mut Records) -> Result<(), Error> {
+    let mut words = Vec::new();
+    for branch in &kernel.indirect_branches {
+        let count = branch.targets.len();
+        if count + 3 > MAX_RECORD_WORDS {
+            refuse!("a branch in '{}' has {count} targets; the limit is 16380", kernel.name);
+        }
+        if words.len() + count + 3 > MAX_RECORD_WORDS {
+            out.words(attribute::INDIRECT_BRANCHES, &words);
+            words.clear();
+        }
+        words.extend([branch.offset, 0, count as u32]);
+        words.extend(&branch.targets);
+    }
+    if !words.is_empty() {
+        out.words(attribute::INDIRECT_BRANCHES, &words);
+    }
+    Ok(())
+}
+
+/// Splits a section into (id, words). A short record gives its value as one word.
+pub fn parse_records(mut bytes: &[u8]) -> Result<Vec<(u8, Vec<u32>)>, Error> {
+    let mut records = Vec::new();
+    while let Some((&[format, id, low, high], rest)) = bytes.split_first_chunk() {
+        let value = u16::from_le_bytes([low, high]);
+        bytes = rest;
+        match format {
+            FLAG | BYTE | HALF => records.push((id, vec![value.into()])),
+            SIZED => {
+                let Some((payload, rest)) = bytes.split_at_checked(value.into()) else {
+                    refuse!("attribute {id:#x} runs past the end of its section");
+                };
+                let words = payload.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+                records.push((id, words.collect()));
+                bytes = rest;
+            }
+            _ => refuse!("attribute {id:#x} has the unknown format {format}"),
+        }
+    }
+    Ok(records)
+}
+
+/// Fills in what a kernel's own `.nv.info` section says.
+pub fn apply_kernel_records(bytes: &[u8], kernel: &mut Kernel) -> Result<(), Error> {
+    let mut params = Vec::new();
+    for (id, words) in parse_records(bytes)? {
+        match (id, words.as_slice()) {
+            (attribute::PARAM | attribute::LARGE_PARAM, &[_, place, size]) => {
+                let small = id == attribute::PARAM;
+                let size = if small { size >> PARAM_SIZE_SHIFT } else { size & 0xffff };
+                params.push((place & 0xffff, Param { offset: place >> 16, size }));
+            }
+            (attribute::MAX_THREADS, &[x, y, z]) => kernel.max_threads = Some([x, y, z]),
+            (attribute::REQUIRED_THREADS, &[x, y, z]) => kernel.required_threads = Some([x, y, z]),
+            (attribute::CLUSTER_SHAPE, &[x, y, z]) => kernel.cluster_shape = Some([x, y, z]),
+            (attribute::EXPLICIT_CLUSTER, _) => kernel.explicit_cluster = true,
+            (attribute::MAX_CLUSTER_RANK, &[rank]) => kernel.max_cluster_rank = Some(rank),
+            (attribute::MAX_REGISTERS, &[cap]) if cap < NO_REGISTER_CAP => {
+                kernel.max_registers = Some(cap);
+            }
+            (attribute::BARRIERS, &[count]) => kernel.barriers = count,
+            (attribute::EXIT_OFFSETS, offsets) => kernel.exit_offsets.extend(offsets),
+            (attribute::INDIRECT_BRANCHES, mut rest) => {
+                while let Some((&[offset, _, count], tail)) = rest.split_first_chunk() {
+                    let Some((targets, tail)) = tail.split_at_checked(count as usize) else {
+                        refuse!("the branch targets of '{}' are cut short", kernel.name);
+                    };
+                    let targets = targets.to_vec();
+                    kernel.indirect_branches.push(IndirectBranch { offset, targets });
+                    rest = tail;
+                }
+            }
+            _ => {}
+        }
+    }
+    params.sort_by_key(|&(ordinal, _)| ordinal);
+    kernel.params = params.into_iter().map(|(_, param)| param).collect();
+    Ok(())
+}

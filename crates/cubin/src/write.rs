@@ -1,0 +1,560 @@
+//! Writes a module as a cubin, with sections in the order that ptxas uses.
+//!
+//! Sections and symbols refer to each other, so the work has three steps: number the sections,
+//! number the symbols, then fill in the sections that name symbols.
+
+use std::borrow::Cow;
+
+use object::elf;
+
+use crate::container::{Section, Strings, assemble, put};
+use crate::format::{self, attribute};
+use crate::info::{self, Records};
+use crate::{
+    CodeField, CodeRelocation, Error, Linkage, Module, PARAM_BASE, RESERVED_SHARED, Routine, Space,
+    Variable, refuse,
+};
+
+const STRTAB: u32 = 2;
+const SYMTAB: u32 = 3;
+const TOOL_NOTE: u32 = 5;
+const CUDA_NOTE: u32 = 6;
+const MODULE_INFO: u32 = 7;
+const COMPAT: u32 = 8;
+
+const BANK_BYTES: u64 = 1 << 16;
+const MAX_INITIALISED_BYTES: u64 = 1 << 31;
+const MAX_ZEROED_BYTES: u64 = 1 << 48;
+const MAX_ALIGN: u32 = 1 << 24;
+const CODE_ALIGN: u32 = 128;
+const TABLE_ENTRY_BYTES: u32 = 24;
+
+const READ_ONLY: u32 = elf::SHF_ALLOC;
+const WRITABLE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
+
+/// Lays `module` out as a cubin. Equal modules give equal bytes.
+pub fn write(module: &Module) -> Result<Vec<u8>, Error> {
+    let data = Data::place(module)?;
+    let mut writer = Writer::new(module, &data)?;
+    writer.add_sections();
+    let count = writer.sections.len();
+    if count >= usize::from(elf::SHN_LORESERVE) {
+        let kernels = module.kernels.len();
+        refuse!("{kernels} kernels need {count} ELF sections; the limit is 65279");
+    }
+    writer.add_symbols();
+    writer.fill_attributes()?;
+    writer.fill_relocations();
+    Ok(assemble(writer.sections, CUDA_NOTE << 24 | u32::from(format::SM) << 8 | 4))
+}
+
+/// The three sections that hold variables.
+#[derive(Clone, Copy, PartialEq)]
+enum Home {
+    Constant,
+    Initialised,
+    Zeroed,
+}
+
+#[derive(Default)]
+struct Area {
+    used: bool,
+    size: u64,
+    align: u32,
+    bytes: Vec<u8>,
+    /// (offset, variable, addend) for each address that only the driver knows.
+    addresses: Vec<(u64, usize, i64)>,
+}
+
+/// Where the variables lie, and their initial bytes.
+struct Data {
+    places: Vec<(Home, u64)>,
+    areas: [Area; 3],
+}
+
+impl Data {
+    fn place(module: &Module) -> Result<Self, Error> {
+        let mut data = Data { places: Vec::new(), areas: Default::default() };
+        for variable in &module.variables {
+            data.reserve(variable)?;
+        }
+        for (variable, &(home, offset)) in module.variables.iter().zip(&data.places) {
+            if home != Home::Zeroed {
+                data.areas[home as usize].fill(offset, variable, &module.variables)?;
+            }
+        }
+        if module.address_table.len() as u64 * 8 > BANK_BYTES {
+            let count = module.address_table.len();
+            refuse!("the code takes the addresses of {count} global variables; the limit is 8192");
+        }
+        let is_global =
+            |&i: &usize| module.variables.get(i).is_some_and(|v| v.space == Space::Global);
+        if let Some(index) = module.address_table.iter().find(|index| !is_global(index)) {
+            refuse!("the address table names variable {index}, which is not in global memory");
+        }
+        Ok(data)
+    }
+
+    fn reserve(&mut self, variable: &Variable) -> Result<(), Error> {
+        let Variable { name, size, .. } = variable;
+        let align = variable.align.max(1);
+        if !align.is_power_of_two() || align > MAX_ALIGN {
+            refuse!("variable '{name}' has alignment {align}; it must be a power of two to 2^24");
+        }
+        if variable.init.len() as u64 > *size {
+            refuse!("the initial value of '{name}' is longer than its {size} bytes");
+        }
+        let is_zero = variable.init.is_empty() && variable.relocations.is_empty();
+        let (home, limit, what) = match variable.space {
+            Space::Const { .. } => (Home::Constant, BANK_BYTES, "constant"),
+            Space::Global if is_zero => (Home::Zeroed, MAX_ZEROED_BYTES, "global"),
+            Space::Global => (Home::Initialised, MAX_INITIALISED_BYTES, "initialised global"),
+        };
+        let area = &mut self.areas[home as usize];
+        let offset = match variable.space {
+            Space::Const { offset } => offset.into(),
+            Space::Global => area.size.next_multiple_of(align.into()),
+        };
+        area.size = area.size.max(offset.saturating_add(*size));
+        if area.size > limit {
+            refuse!("variable '{name}' takes {what} data past the limit of {limit} bytes");
+        }
+        area.used = true;
+        area.align = area.align.max(align);
+        self.places.push((home, offset));
+        Ok(())
+    }
+}
+
+impl Area {
+    fn fill(&mut self, base: u64, variable: &Variable, all: &[Variable]) -> Result<(), Error> {
+        self.bytes.resize(self.size as usize, 0);
+        self.bytes[base as usize..][..variable.init.len()].copy_from_slice(&variable.init);
+        for relocation in &variable.relocations {
+            let fits = relocation.offset.saturating_add(8) <= variable.size;
+            let Some(target) = all.get(relocation.variable).filter(|_| fits) else {
+                refuse!("an address in the initial value of '{}' is out of range", variable.name);
+            };
+            let at = base + relocation.offset;
+            let value = match target.space {
+                Space::Const { offset } if !relocation.generic => {
+                    i64::from(offset).wrapping_add(relocation.addend)
+                }
+                _ => {
+                    self.addresses.push((at, relocation.variable, relocation.addend));
+                    0
+                }
+            };
+            self.bytes[at as usize..][..8].copy_from_slice(&value.to_le_bytes());
+        }
+        Ok(())
+    }
+}
+
+/// A kernel or function, with the numbers of its sections (0 for none) and symbols.
+#[derive(Default)]
+struct Code<'a> {
+    name: &'a str,
+    linkage: Linkage,
+    bytes: &'a [u8],
+    registers: u32,
+    frame_bytes: u32,
+    relocations: &'a [CodeRelocation],
+    text: u32,
+    info: u32,
+    rela: u32,
+    symbol: u32,
+    bank0: u32,
+}
+
+struct Symbol<'a> {
+    name: &'a str,
+    kind: u8,
+    other: u8,
+    section: u32,
+    value: u64,
+    size: u64,
+}
+
+impl<'a> Symbol<'a> {
+    fn marker(name: &'a str, kind: u8, section: u32) -> Self {
+        Symbol { name, kind, other: 0, section, value: 0, size: 0 }
+    }
+}
+
+struct SymbolTable {
+    names: Strings,
+    entries: Vec<u8>,
+}
+
+impl SymbolTable {
+    fn len(&self) -> u32 {
+        self.entries.len() as u32 / TABLE_ENTRY_BYTES
+    }
+
+    fn add(&mut self, linkage: Linkage, symbol: Symbol<'_>) -> u32 {
+        let index = self.len();
+        let binding = match linkage {
+            Linkage::Local => elf::STB_LOCAL,
+            Linkage::Global => elf::STB_GLOBAL,
+            Linkage::Weak => elf::STB_WEAK,
+        };
+        let name = self.names.add(symbol.name);
+        put!(self.entries, name, binding << 4 | symbol.kind, symbol.other, symbol.section as u16);
+        put!(self.entries, symbol.value, symbol.size);
+        index
+    }
+}
+
+struct Writer<'a> {
+    module: &'a Module,
+    data: &'a Data,
+    sections: Vec<Section<'a>>,
+    /// The kernels, then the functions.
+    code: Vec<Code<'a>>,
+    call_graph: u32,
+    reserved_shared: u32,
+    address_table_rela: u32,
+    area_sections: [u32; 3],
+    area_relas: [u32; 3],
+    section_symbols: Vec<u32>,
+    variable_symbols: Vec<u32>,
+}
+
+impl<'a> Writer<'a> {
+    fn new(module: &'a Module, data: &'a Data) -> Result<Self, Error> {
+        macro_rules! code {
+            ($routine:expr) => {
+                Code {
+                    name: &$routine.name,
+                    linkage: $routine.linkage,
+                    bytes: &$routine.code,
+                    registers: $routine.registers,
+                    frame_bytes: $routine.frame_bytes,
+                    relocations: &$routine.code_relocations,
+                    ..Code::default()
+                }
+            };
+        }
+        let kernels = module.kernels.iter().map(|kernel| code!(kernel));
+        let code: Vec<_> = kernels.chain(module.functions.iter().map(|f| code!(f))).collect();
+        for kernel in &module.kernels {
+            let (name, bytes) = (&kernel.name, kernel.constants.len());
+            if bytes as u64 > BANK_BYTES {
+                refuse!("kernel '{name}' has {bytes} bytes of tables; the limit is {BANK_BYTES}");
+            }
+            let align = kernel.shared_align.max(1);
+            if !align.is_power_of_two() || align > MAX_ALIGN {
+                refuse!("kernel '{name}' has the shared-memory alignment {align}");
+            }
+        }
+        for routine in &code {
+            let exists = |relocation: &CodeRelocation| match relocation.target {
+                Routine::Kernel(index) => index < module.kernels.len(),
+                Routine::Function(index) => index < module.functions.len(),
+            };
+            if !routine.relocations.iter().all(exists) {
+                refuse!("'{}' refers to code that is not in the module", routine.name);
+            }
+        }
+        Ok(Writer {
+            module,
+            data,
+            sections: vec![Section::default()],
+            code,
+            call_graph: 0,
+            reserved_shared: 0,
+            address_table_rela: 0,
+            area_sections: [0; 3],
+            area_relas: [0; 3],
+            section_symbols: Vec::new(),
+            variable_symbols: vec![0; module.variables.len()],
+        })
+    }
+
+    fn add(&mut self, name: impl Into<String>, kind: u32, flags: u32, align: u32) -> u32 {
+        self.sections.push(Section { name: name.into(), kind, flags, align, ..Section::default() });
+        self.sections.len() as u32 - 1
+    }
+
+    fn section(&mut self, index: u32) -> &mut Section<'a> {
+        &mut self.sections[index as usize]
+    }
+
+    /// Marks `section`, if there is one, as being about `subject`.
+    fn attach(&mut self, section: u32, subject: u32) {
+        if section != 0 {
+            self.section(section).flags |= elf::SHF_INFO_LINK;
+            self.section(section).info = subject;
+        }
+    }
+
+    fn add_table(&mut self, name: impl Into<String>, kind: u32, align: u32, entry: u32) -> u32 {
+        let index = self.add(name, kind, 0, align);
+        self.section(index).link = SYMTAB;
+        self.section(index).entry_size = entry;
+        index
+    }
+
+    fn add_rela_if(&mut self, needed: bool, subject: &str) -> u32 {
+        if !needed {
+            return 0;
+        }
+        self.add_table(format!(".rela{subject}"), elf::SHT_RELA, 8, TABLE_ENTRY_BYTES)
+    }
+
+    fn add_sections(&mut self) {
+        self.add_leading_sections();
+        for i in 0..self.code.len() {
+            let name = format!(".nv.info.{}", self.code[i].name);
+            self.code[i].info = self.add_table(name, format::SHT_INFO, 4, 0);
+        }
+        self.call_graph = self.add_table(".nv.callgraph", format::SHT_CALL_GRAPH, 4, 8);
+        for i in 0..self.code.len() {
+            let Code { name, relocations, .. } = self.code[i];
+            self.code[i].rela = self.add_rela_if(!relocations.is_empty(), &format!(".text.{name}"));
+        }
+        let has_addresses = !self.module.address_table.is_empty();
+        self.address_table_rela = self.add_rela_if(has_addresses, ".nv.constant4");
+        for home in [Home::Constant, Home::Initialised] {
+            let needed = !self.data.areas[home as usize].addresses.is_empty();
+            self.area_relas[home as usize] = self.add_rela_if(needed, area_name(home));
+        }
+        self.add_loaded_sections();
+    }
+
+    /// The sections that every cubin has, at fixed indices.
+    fn add_leading_sections(&mut self) {
+        self.add(".shstrtab", elf::SHT_STRTAB, 0, 1);
+        self.add(".strtab", elf::SHT_STRTAB, 0, 1);
+        self.add_table(".symtab", elf::SHT_SYMTAB, 8, TABLE_ENTRY_BYTES);
+        self.section(SYMTAB).link = STRTAB;
+        self.add(".debug_frame", elf::SHT_PROGBITS, 0, 1);
+        self.add(".note.nv.tkinfo", elf::SHT_NOTE, format::SHF_TOOL_NOTE, 4);
+        self.section(TOOL_NOTE).data = tool_note(self.module).into();
+        self.add(".note.nv.cuinfo", elf::SHT_NOTE, format::SHF_CUDA_NOTE, 4);
+        self.section(CUDA_NOTE).data = cuda_note(self.module).into();
+        self.section(CUDA_NOTE).link = TOOL_NOTE;
+        self.attach(CUDA_NOTE, COMPAT);
+        self.add_table(".nv.info", format::SHT_INFO, 4, 0);
+        self.add(".nv.compat", format::SHT_COMPAT, 0, 4);
+        self.section(COMPAT).data = info::compat_records(self.module.target).into();
+    }
+
+    fn add_loaded_sections(&mut self) {
+        let module = self.module;
+        if !module.address_table.is_empty() {
+            let bank = self.add(".nv.constant4", elf::SHT_PROGBITS, READ_ONLY, 8);
+            self.section(bank).zeros = 8 * module.address_table.len() as u64;
+            self.attach(self.address_table_rela, bank);
+        }
+        self.add_area(Home::Constant, elf::SHT_PROGBITS, READ_ONLY);
+        let mut tables = vec![0; self.code.len()];
+        for (kernel, bank) in module.kernels.iter().zip(&mut tables) {
+            if !kernel.constants.is_empty() {
+                let name = format!(".nv.constant2.{}", kernel.name);
+                *bank = self.add(name, elf::SHT_PROGBITS, READ_ONLY, 8);
+                self.section(*bank).data = Cow::Borrowed(&kernel.constants);
+            }
+        }
+        for (i, bank) in tables.into_iter().enumerate() {
+            let Code { name, bytes, info, rela, .. } = self.code[i];
+            let flags = READ_ONLY | elf::SHF_EXECINSTR;
+            let text = self.add(format!(".text.{name}"), elf::SHT_PROGBITS, flags, CODE_ALIGN);
+            self.section(text).data = Cow::Borrowed(bytes);
+            self.section(text).link = SYMTAB;
+            self.code[i].text = text;
+            for section in [info, rela, bank] {
+                self.attach(section, text);
+            }
+        }
+        self.add_area(Home::Initialised, elf::SHT_PROGBITS, WRITABLE);
+        self.reserved_shared = self.add(".nv.shared.reserved.0", elf::SHT_NOBITS, WRITABLE, 1);
+        self.add_area(Home::Zeroed, elf::SHT_NOBITS, WRITABLE);
+        for (i, kernel) in module.kernels.iter().enumerate() {
+            if kernel.shared_bytes > 0 || kernel.dynamic_shared {
+                let align = kernel.shared_align.max(if kernel.dynamic_shared { 16 } else { 1 });
+                let name = format!(".nv.shared.{}", kernel.name);
+                let shared = self.add(name, elf::SHT_NOBITS, WRITABLE, align);
+                self.section(shared).zeros =
+                    u64::from(RESERVED_SHARED) + u64::from(kernel.dynamic_shared_offset());
+                self.attach(shared, self.code[i].text);
+            }
+        }
+        for (i, kernel) in module.kernels.iter().enumerate() {
+            let name = format!(".nv.constant0.{}", kernel.name);
+            let bank = self.add(name, elf::SHT_PROGBITS, READ_ONLY, 4);
+            self.section(bank).zeros = u64::from(PARAM_BASE) + u64::from(kernel.param_bytes());
+            self.attach(bank, self.code[i].text);
+            self.code[i].bank0 = bank;
+        }
+    }
+
+    fn add_area(&mut self, home: Home, kind: u32, flags: u32) {
+        let area = &self.data.areas[home as usize];
+        if area.used {
+            let index = self.add(area_name(home), kind, flags, area.align);
+            self.section(index).data = Cow::Borrowed(&area.bytes);
+            self.section(index).zeros = area.size - area.bytes.len() as u64;
+            self.attach(self.area_relas[home as usize], index);
+            self.area_sections[home as usize] = index;
+        }
+    }
+
+    fn add_symbols(&mut self) {
+        let entries = vec![0; TABLE_ENTRY_BYTES as usize];
+        let mut table = SymbolTable { names: Strings::new(), entries };
+        for (index, section) in (0..).zip(&self.sections) {
+            let is_loaded = section.flags & elf::SHF_ALLOC != 0 && index != self.reserved_shared;
+            let named = is_loaded || section.kind == elf::SHT_NOTE || index == self.call_graph;
+            let symbol = Symbol::marker(&section.name, elf::STT_SECTION, index);
+            self.section_symbols.push(if named { table.add(Linkage::Local, symbol) } else { 0 });
+        }
+        self.add_definitions(&mut table, |linkage| linkage == Linkage::Local);
+        let locals = table.len();
+        let reserved = Symbol::marker(".nv.reservedSmem.offset0", elf::STT_OBJECT, 0);
+        table.add(Linkage::Weak, Symbol { size: 4, ..reserved });
+        let name = "__nv_reservedSMEM_offset_0_alias";
+        let alias = Symbol::marker(name, elf::STT_NOTYPE, self.reserved_shared);
+        table.add(Linkage::Weak, Symbol { other: format::STO_RESERVED_SHARED, ..alias });
+        self.add_definitions(&mut table, |linkage| linkage != Linkage::Local);
+        self.section(SYMTAB).info = locals;
+        self.section(SYMTAB).data = table.entries.into();
+        self.section(STRTAB).data = table.names.0.into();
+    }
+
+    fn add_definitions(&mut self, table: &mut SymbolTable, wanted: fn(Linkage) -> bool) {
+        for (i, variable) in self.module.variables.iter().enumerate() {
+            if wanted(variable.linkage) {
+                let (home, value) = self.data.places[i];
+                let symbol = Symbol {
+                    name: &variable.name,
+                    kind: elf::STT_OBJECT,
+                    other: if variable.managed { format::STO_MANAGED } else { 0 },
+                    section: self.area_sections[home as usize],
+                    value,
+                    size: variable.size,
+                };
+                self.variable_symbols[i] = table.add(variable.linkage, symbol);
+            }
+        }
+        for (i, code) in self.code.iter_mut().enumerate() {
+            if wanted(code.linkage) {
+                let symbol = Symbol {
+                    name: code.name,
+                    kind: elf::STT_FUNC,
+                    other: if i < self.module.kernels.len() { format::STO_ENTRY } else { 0 },
+                    section: code.text,
+                    value: 0,
+                    size: code.bytes.len() as u64,
+                };
+                code.symbol = table.add(code.linkage, symbol);
+                self.sections[code.text as usize].info = code.symbol;
+            }
+        }
+    }
+
+    fn fill_attributes(&mut self) -> Result<(), Error> {
+        let mut shared = Records::default();
+        for code in self.code.iter().rev() {
+            shared.words(attribute::REGISTERS, &[code.symbol, code.registers]);
+            shared.words(attribute::FRAME_SIZE, &[code.symbol, code.frame_bytes]);
+        }
+        for (i, code) in self.code.iter().enumerate() {
+            let records = match self.module.kernels.get(i) {
+                Some(kernel) => {
+                    let stack = kernel.stack_bytes.max(kernel.frame_bytes);
+                    shared.words(attribute::MIN_STACK_SIZE, &[code.symbol, stack]);
+                    info::kernel_records(kernel, self.section_symbols[code.bank0 as usize])?
+                }
+                None => info::function_records(),
+            };
+            self.sections[code.info as usize].data = records.into();
+        }
+        if self.code.is_empty() {
+            shared.isa_version();
+        }
+        self.section(MODULE_INFO).data = shared.0.into();
+        Ok(())
+    }
+
+    fn fill_relocations(&mut self) {
+        let mut add = |section: u32, offset: u64, symbol: u32, kind: u32, addend: i64| {
+            put!(self.sections[section as usize].data.to_mut(), offset, kind, symbol, addend);
+        };
+        for (slot, &variable) in self.module.address_table.iter().enumerate().rev() {
+            let symbol = self.variable_symbols[variable];
+            add(self.address_table_rela, 8 * slot as u64, symbol, format::R_ADDRESS, 0);
+        }
+        for (area, rela) in self.data.areas.iter().zip(self.area_relas) {
+            for &(offset, variable, addend) in area.addresses.iter().rev() {
+                let symbol = self.variable_symbols[variable];
+                add(rela, offset, symbol, format::R_GENERIC_ADDRESS, addend);
+            }
+        }
+        let mut calls = Vec::new();
+        for code in &self.code {
+            for relocation in code.relocations.iter().rev() {
+                let target = match relocation.target {
+                    Routine::Kernel(index) => index,
+                    Routine::Function(index) => self.module.kernels.len() + index,
+                };
+                let symbol = self.code[target].symbol;
+                let (field, kind) = format::R_CODE[relocation.field as usize];
+                add(code.rela, relocation.offset.into(), symbol, kind, relocation.addend);
+                if field == CodeField::Call {
+                    calls.push((code.symbol, symbol));
+                }
+            }
+        }
+        calls.sort_unstable();
+        calls.dedup();
+        // The graph has four lists, each opened by a marker row. Direct calls are the first.
+        let marker = |list: i32| (0, list.wrapping_neg() as u32);
+        let rows = [marker(1)].into_iter().chain(calls).chain([2, 3, 4].map(marker));
+        let graph = self.sections[self.call_graph as usize].data.to_mut();
+        for (caller, callee) in rows {
+            put!(graph, caller, callee);
+        }
+    }
+}
+
+fn area_name(home: Home) -> &'static str {
+    match home {
+        Home::Constant => ".nv.constant3",
+        Home::Initialised => ".nv.global.init",
+        Home::Zeroed => ".nv.global",
+    }
+}
+
+fn note(kind: u32, mut body: Vec<u8>) -> Vec<u8> {
+    body.resize(body.len().next_multiple_of(4), 0);
+    let mut out = Vec::new();
+    put!(out, format::NOTE_OWNER.len() as u32, body.len() as u32, kind);
+    out.extend(format::NOTE_OWNER);
+    out.extend(body);
+    out
+}
+
+fn tool_note(module: &Module) -> Vec<u8> {
+    let version = concat!("warpsmith ", env!("CARGO_PKG_VERSION"));
+    let options = match module.target {
+        crate::Target::Sm90 => "-arch sm_90 ",
+        crate::Target::Sm90a => "-arch sm_90a ",
+    };
+    let mut strings = Strings::new();
+    let mut body = Vec::new();
+    put!(body, 2u32);
+    // Input file, tool, version, build and options.
+    for text in ["", "warpsmith", version, version, options] {
+        put!(body, strings.add(text));
+    }
+    body.extend(strings.0);
+    note(format::NOTE_TOOL, body)
+}
+
+fn cuda_note(module: &Module) -> Vec<u8> {
+    let mut body = Vec::new();
+    put!(body, 2u16, module.ptx_sm.unwrap_or(format::SM), format::CUDA_VERSION);
+    note(format::NOTE_CUDA, body)
+}
