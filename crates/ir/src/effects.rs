@@ -1,0 +1,132 @@
+//! What an instruction does beyond computing its results, which decides how it may move.
+
+use sass::mods::Order;
+use sass::{Opcode, SpecialReg};
+
+use crate::{Inst, Op, Operands};
+
+/// The memory that an access may touch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Global,
+    Shared,
+    Local,
+    /// Any of the others.
+    Generic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Depends only on its operands and on what is fixed for the thread; cannot fault.
+    Pure,
+    /// Reads memory that nothing writes while the kernel runs; may fault.
+    ReadOnly,
+    Load(Space),
+    /// Writes memory, or reads it in a way that must keep its order.
+    Store(Space),
+    /// Keeps its place among all that is not pure, but each thread may skip it by a guard.
+    Ordered,
+    /// Ordered, and depends on which threads run it together.
+    Collective,
+}
+
+impl Effect {
+    /// Whether the instruction may go once nothing reads its results.
+    pub fn is_removable(self) -> bool {
+        matches!(self, Effect::Pure | Effect::ReadOnly | Effect::Load(_))
+    }
+}
+
+impl Inst {
+    /// The memory that this accesses, if its sources start with an [`address`](crate::address).
+    pub fn addressed_space(&self) -> Option<Space> {
+        use Opcode::*;
+        match self.op {
+            Op::Hw(Ldg | Stg | Atomg | Red) => Some(Space::Global),
+            Op::Hw(Lds | Sts | Atoms) => Some(Space::Shared),
+            Op::Hw(Ldl | Stl) => Some(Space::Local),
+            Op::Hw(Ld | St | Atom | Qspc | Cctl) => Some(Space::Generic),
+            _ => None,
+        }
+    }
+
+    /// Whether this passes values between a warp's threads, which orders no memory access.
+    pub fn is_exchange(&self) -> bool {
+        matches!(self.op, Op::Hw(Opcode::Shfl | Opcode::Vote | Opcode::Match | Opcode::Redux))
+    }
+}
+
+impl Space {
+    /// Whether an address is two words, rather than one and an addend.
+    pub fn has_wide_addresses(self) -> bool {
+        matches!(self, Space::Global | Space::Generic)
+    }
+}
+
+impl Operands {
+    pub fn effect(&self, inst: &Inst) -> Effect {
+        use Opcode::*;
+        let opcode = match inst.op {
+            Op::Hw(opcode) => opcode,
+            Op::Branch | Op::Switch | Op::Fence => return Effect::Collective,
+            Op::Copy | Op::Add64 | Op::Mul64 | Op::Shl64 | Op::Spill | Op::Reload => {
+                return Effect::Pure;
+            }
+        };
+        let load = |space| match inst.mods.get() {
+            Order::Weak => Effect::Load(space),
+            Order::Constant => Effect::ReadOnly,
+            Order::Strong | Order::Mmio => Effect::Store(Space::Generic),
+        };
+        let store =
+            |space| Effect::Store(if inst.mods.has(Order::Weak) { space } else { Space::Generic });
+        match opcode {
+            Ldc => Effect::ReadOnly,
+            Ldg => load(Space::Global),
+            Lds => load(Space::Shared),
+            Ldl => load(Space::Local),
+            Ld => load(Space::Generic),
+            Stg => store(Space::Global),
+            Sts => store(Space::Shared),
+            Stl => store(Space::Local),
+            St => store(Space::Generic),
+            Atomg | Red | Cctl => Effect::Store(Space::Global),
+            Atoms => Effect::Store(Space::Shared),
+            Atom => Effect::Store(Space::Generic),
+            S2r if is_fixed_for_thread(self.srcs(inst)[0].data) => Effect::Pure,
+            S2r | Cs2r | CctlIvall | Membar | Errbar | Cgaerrbar | Exit | Bpt | Nanosleep => {
+                Effect::Ordered
+            }
+            Iadd3 | Viadd | Imad | ImadWide | ImadHi | Lea | Lop3 | Plop3 | Plop3Sign | Shf
+            | Prmt | Sel | Fsel | Mov | Isetp | Vimnmx | Vimnmx3 | Viaddmnmx | Iabs | Vabsdiff
+            | Vabsdiff4 | Popc | Flo | Brev | Sgxt | Bmsk | Idp | Fadd | Fmul | Ffma | Fsetp
+            | Fset | Fmnmx | Fchk | Mufu | Dadd | Dmul | Dfma | Dsetp | Hadd2 | Hadd2F32
+            | Hmul2 | Hfma2 | Hfma2Mma | Hmnmx2 | Hset2 | Hsetp2 | F2f | F2i | I2f | I2fp
+            | Frnd | F2fp | F2ip | I2i | I2ip | Qspc => Effect::Pure,
+            // The safe answer, for the warp's operations and for any that is added.
+            _ => Effect::Collective,
+        }
+    }
+}
+
+fn is_fixed_for_thread(register: u32) -> bool {
+    use SpecialReg::*;
+    [
+        LaneId,
+        TidX,
+        TidY,
+        TidZ,
+        CtaIdX,
+        CtaIdY,
+        CtaIdZ,
+        EqMask,
+        LtMask,
+        LeMask,
+        GtMask,
+        GeMask,
+        CgaCtaId,
+        SharedWindowHigh,
+    ]
+    .iter()
+    .any(|&fixed| fixed as u32 == register)
+}

@@ -1,0 +1,109 @@
+//! Functions and their control-flow graphs.
+
+use std::ops::{Index, IndexMut};
+
+use crate::{File, Inst, Operand, Operands, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BlockId(pub u32);
+
+impl BlockId {
+    pub const ENTRY: BlockId = BlockId(0);
+    /// Marks "no block" in dense tables.
+    pub const NONE: BlockId = BlockId(u32::MAX);
+
+    pub fn new(index: usize) -> BlockId {
+        BlockId(index as u32)
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Takes `args[i]` when control arrives from the block's `preds[i]`.
+#[derive(Clone, Debug)]
+pub struct Phi {
+    pub dst: Operand,
+    pub args: Vec<Operand>,
+}
+
+/// A basic block. With no successor it ends the thread; with several, all distinct, its last
+/// instruction is a terminator. A guarded `Exit` may stand anywhere.
+#[derive(Clone, Default)]
+pub struct Block {
+    pub phis: Vec<Phi>,
+    pub insts: Vec<Inst>,
+    pub preds: Vec<BlockId>,
+    pub succs: Vec<BlockId>,
+    /// Rarely run: laid out after the rest, and never run speculatively.
+    pub cold: bool,
+    /// The source asks that the loop this block heads stay rolled.
+    pub keep_rolled: bool,
+}
+
+impl Block {
+    /// The number of instructions before the terminator.
+    pub fn body_len(&self) -> usize {
+        self.insts.len() - self.insts.last().is_some_and(Inst::is_terminator) as usize
+    }
+
+    /// Adds `inst` before the terminator.
+    pub fn append(&mut self, inst: Inst) {
+        self.insts.insert(self.body_len(), inst);
+    }
+}
+
+/// A kernel with everything that it calls.
+#[derive(Clone, Default)]
+pub struct Function {
+    pub name: String,
+    pub blocks: Vec<Block>,
+    pub operands: Operands,
+    /// The file of each value.
+    pub files: Vec<File>,
+    /// The entries of all `Switch` tables, each a position among its block's successors.
+    pub jump_table: Vec<u32>,
+    /// Words that the back end keeps in the kernel's constant bank, after the jump table.
+    pub constants: Vec<u32>,
+    /// Bytes of local variables, which lie upwards from [`Operand::FRAME`], aligned to 16.
+    pub frame_bytes: u32,
+}
+
+impl Function {
+    pub fn new_value(&mut self, file: File) -> Operand {
+        self.files.push(file);
+        Operand::of(file, Value(self.files.len() as u32 - 1))
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.files.len()
+    }
+
+    pub fn new_block(&mut self) -> BlockId {
+        self.blocks.push(Block::default());
+        BlockId::new(self.blocks.len() - 1)
+    }
+
+    pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
+        (0..self.blocks.len() as u32).map(BlockId)
+    }
+
+    pub fn inst_count(&self) -> usize {
+        self.blocks.iter().map(|block| block.insts.len()).sum()
+    }
+}
+
+impl Index<BlockId> for Function {
+    type Output = Block;
+
+    fn index(&self, id: BlockId) -> &Block {
+        &self.blocks[id.index()]
+    }
+}
+
+impl IndexMut<BlockId> for Function {
+    fn index_mut(&mut self, id: BlockId) -> &mut Block {
+        &mut self.blocks[id.index()]
+    }
+}
