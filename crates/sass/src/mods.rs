@@ -70,6 +70,13 @@ macro_rules! flags {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub struct $name;
 
+        impl $name {
+            /// [`Mods::of`] for constants.
+            pub const fn mods(self) -> Mods {
+                Mods(1 << $bit)
+            }
+        }
+
         impl Modifier for $name {
             const MASK: u64 = 1 << $bit;
             fn bits(self) -> u64 {
@@ -96,6 +103,11 @@ macro_rules! groups {
         impl $name {
             /// Every value, in order.
             pub const ALL: &[Self] = &[Self::$first $(, Self::$value)*];
+
+            /// [`Mods::of`] for constants.
+            pub const fn mods(self) -> Mods {
+                Mods((self as u64) << $shift)
+            }
         }
 
         const _: () = assert!($name::ALL.len() <= 1 << $width);
@@ -186,6 +198,10 @@ flags! {
     SeqCst @ 62;
     /// `HSETP2.H_AND`: one result, true when both lanes compare true.
     BothHalves @ 63;
+    /// `F2FP.MERGE_C`: only `b` is converted, and the low half of `c` goes above it.
+    Merge @ 47;
+    /// `WARPSYNC.EXCLUSIVE`.
+    Exclusive @ 47;
 }
 
 bytes! {
@@ -283,7 +299,7 @@ groups! {
     Space @ 40 + 2 { Global, Local, Shared, Cluster }
 
     /// What `Cctl` does to a line.
-    CacheOp @ 40 + 3 { PrefetchL1, PrefetchL2, WriteBack, Invalidate, Reset, DemoteL2, DiscardL2 }
+    CacheOp @ 40 + 3 { PrefetchL1, PrefetchL2, WriteBack, Invalidate, Reset, DemoteL2, DiscardL2, PromoteL2 }
 
     /// The cache's priority for a line: `.EF`, `.EL`, `.LU`, `.EU`, `.NA`.
     Eviction @ 44 + 3 { Normal, First, Last, LastUse, Unchanged, NoAllocate }

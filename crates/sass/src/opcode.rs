@@ -11,8 +11,9 @@ macro_rules! opcodes {
         /// constant or a uniform register.
         ///
         /// A memory access starts with `base, ur, offset`, where the offset is a signed 24-bit `Imm`.
-        /// For global and generic memory `base` is a pair and `ur` the descriptor pair. For shared and
-        /// local memory the address is the sum of all three, and `ur` may be URZ.
+        /// For global and generic memory `base` is a pair and `ur` the descriptor pair, or URZ for
+        /// none (`Atomg` and `Red` need one). For shared and local memory the address is the sum of all
+        /// three, and `ur` may be URZ.
         ///
         /// The uniform datapath's opcodes mirror their namesakes with `UReg` and `UPred` operands.
         /// They take an immediate, but no constant.
@@ -69,7 +70,7 @@ opcodes! {
     /// `[p, (q)] <- [a, b, (accumulate), (low)]`: `p = compare op accumulate`, `q = !compare op
     /// accumulate`. `Compare`, `Signed`, `BoolOp`; `Extended` takes the low words' result in `low`.
     Isetp "ISETP",
-    /// `[d, (p), (q)] <- [a, b, min]`: the minimum if the predicate `min`, else the maximum.
+    /// `[d] <- [a, b, min]`: the minimum if the predicate `min`, else the maximum.
     /// `Signed`, `Packed`, `Relu`.
     Vimnmx "VIMNMX",
     /// `[d] <- [a, b, c, min]`: `Vimnmx` of three. `Signed`, `Packed`, `Relu`.
@@ -157,14 +158,14 @@ opcodes! {
     /// `[d] <- [a, b, (c)]`: converts and packs, `a` above `b`. `DstType`, `SrcType`, `Round` (`Rn`,
     /// `Rz`), `Relu`, `SatFinite`. From `F32` to `F16` or `Bf16`, `c` is RZ. To `E4m3` or `E5m2`, which
     /// need `SatFinite`, the low half of `c` becomes the high half of `d`. From a packed source, and
-    /// to `Tf32`, only `b` is converted and `a` is RZ.
+    /// to `Tf32`, only `b` is converted and `a` is RZ, as with `Merge`.
     F2fp "F2FP",
     /// `[d] <- [a, b, c]`: two f32 to saturated bytes, `a` above `b`, below the low half of `c`.
     /// `DstType` `U8` or `S8`, `Round` (`Rn`, `Rz`), `Ntz`, `Relu`.
     F2ip "F2IP",
     /// `[d] <- [b]`: saturates an s32. `DstType` `U8`, `S8`, `U16` or `S16`.
     I2i "I2I",
-    /// `[d] <- [a, b, c]`: `cvt.pack.sat` of two s32. `DstType` `U8` or `S8`.
+    /// `[d] <- [a, b, c]`: `cvt.pack.sat` of two s32. `DstType` as `I2i`; with 16 bits `c` is RZ.
     I2ip "I2IP",
 
     /// `[d] <- [special register]`.
@@ -246,6 +247,8 @@ opcodes! {
     Qspc "QSPC",
     /// `[] <- [base64, URZ, offset]`; `CacheOp`.
     Cctl "CCTL",
+    /// `[] <- [base, URZ, offset]`: prefetches local memory into L1.
+    Cctll "CCTLL.PF1",
     /// `[] <- []`: invalidates L1.
     CctlIvall "CCTL.IVALL",
     /// `[] <- []`; `SeqCst`, `Scope`.
@@ -270,8 +273,10 @@ opcodes! {
     Match "MATCH",
     /// `[ud] <- [a]`; `ReduxOp`, `Signed`.
     Redux "REDUX",
+    /// `[uniform lane, p] <- [(q)]`: picks one of the active threads in which `q` holds.
+    Elect "ELECT",
     /// `[] <- [mask]`: a register, or `Imm(0xffff_ffff)`. With `Collective`, `[mask, Target]`, the
-    /// target being the instruction after `Endcollective`.
+    /// target being the instruction after `Endcollective`. A register also takes `Exclusive`.
     Warpsync "WARPSYNC",
     /// `[] <- []`.
     Endcollective "ENDCOLLECTIVE",
@@ -301,6 +306,8 @@ opcodes! {
     Exit "EXIT",
     /// `[] <- [(code Imm)]`: `BPT.TRAP`. The default code, 1, is PTX's `trap`.
     Bpt "BPT",
+    /// `[] <- [events Imm]`: signals performance-monitor events.
+    Pmtrig "PMTRIG",
     /// `[] <- [nanoseconds]`.
     Nanosleep "NANOSLEEP",
     /// `[] <- [scoreboard Imm, count Imm, (mask Imm)]`: waits until the scoreboard is at most `count`

@@ -42,6 +42,7 @@ special_registers! {
     /// The high word of the generic address of shared memory.
     SharedWindowHigh = 47 "SR_SWINHI",
     SharedSize = 50 "SR_SMEMSZ",
+    LocalHighOffset = 55 "SR_LMEMHIOFF",
     EqMask = 56 "SR_EQMASK",
     LtMask = 57 "SR_LTMASK",
     LeMask = 58 "SR_LEMASK",
@@ -53,6 +54,7 @@ special_registers! {
     ClockHi = 81 "SR_CLOCKHI",
     GlobalTimerLo = 82 "SR_GLOBALTIMERLO",
     GlobalTimerHi = 83 "SR_GLOBALTIMERHI",
+    Pm0 = 100 "SR_PM0",
     /// The block's rank in its cluster: the top byte of its shared addresses.
     CgaCtaId = 136 "SR_CgaCtaId",
     /// Reads as zero.

@@ -1,0 +1,122 @@
+//! The table against NVIDIA's tools: nvdisasm's text and ptxas's words.
+//!
+//! `WARPSMITH_CUDA_BIN` names the folder of the tools and `WARPSMITH_SHARED` that of the judge's cases.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use super::samples::instances;
+use crate::sm90::{decode, encode, print};
+
+const NOP: u128 = 0x000f_c000_0000_0000_0000_0000_0000_7918;
+
+/// The folder that `variable` names, or a visible note that `test` is skipped.
+fn folder(variable: &str, test: &str) -> Option<PathBuf> {
+    let path = env::var_os(variable).map(PathBuf::from);
+    if path.is_none() {
+        assert!(env::var_os("WARPSMITH_REQUIRE_ORACLES").is_none(), "{test} needs {variable}");
+        // Past the harness, which hides what a passing test prints.
+        writeln!(std::io::stderr(), "skipped: {test}, as {variable} is not set").unwrap();
+    }
+    path
+}
+
+/// nvdisasm's text for each word, or nothing where it refuses one.
+fn disassemble(tools: &Path, words: &[u128]) -> Vec<Option<String>> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut refused = vec![false; words.len()];
+    // One bad word empties the listing, so those named are replaced and it is run again.
+    for _ in 0..8 {
+        let kept = words.iter().zip(&refused).map(|(&word, &bad)| if bad { NOP } else { word });
+        fs::write(&file, kept.flat_map(u128::to_le_bytes).collect::<Vec<_>>()).unwrap();
+        let mut nvdisasm = Command::new(tools.join("nvdisasm"));
+        let output = nvdisasm.args(["-b", "SM90", "-raw"]).arg(file.path()).output().unwrap();
+        if output.status.success() {
+            let mut texts = vec![None; words.len()];
+            for (address, text, _) in
+                String::from_utf8_lossy(&output.stdout).lines().filter_map(parse_line)
+            {
+                texts[address / 16] = (!refused[address / 16]).then(|| text.to_owned());
+            }
+            return texts;
+        }
+        for complaint in String::from_utf8_lossy(&output.stderr).split("at address 0x").skip(1) {
+            let digits = complaint.split(|c: char| !c.is_ascii_hexdigit()).next().unwrap();
+            refused[usize::from_str_radix(digits, 16).unwrap() / 16] = true;
+        }
+    }
+    panic!("nvdisasm keeps refusing the words");
+}
+
+/// Splits `/*address*/ text ; rest`.
+fn parse_line(line: &str) -> Option<(usize, &str, &str)> {
+    let (address, rest) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;
+    let (text, rest) = rest.split_once(';')?;
+    Some((usize::from_str_radix(address, 16).ok()?, text.trim(), rest))
+}
+
+/// The instruction words of the cubin that ptxas makes of `ptx`.
+fn ptxas_words(tools: &Path, ptx: &Path) -> Vec<u128> {
+    let cubin = tempfile::NamedTempFile::new().unwrap();
+    let mut ptxas = Command::new(tools.join("ptxas"));
+    let output = ptxas.arg("-arch=sm_90a").arg(ptx).arg("-o").arg(cubin.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let mut nvdisasm = Command::new(tools.join("nvdisasm"));
+    let listing = nvdisasm.args(["-c", "-hex"]).arg(cubin.path()).output().unwrap().stdout;
+    words_of(&String::from_utf8_lossy(&listing))
+}
+
+fn words_of(listing: &str) -> Vec<u128> {
+    let halves = listing.split("/* 0x").skip(1);
+    let halves: Vec<_> =
+        halves.map(|text| u128::from_str_radix(&text[..16], 16).unwrap()).collect();
+    halves.chunks_exact(2).map(|pair| pair[1] << 64 | pair[0]).collect()
+}
+
+/// Fails unless every word decodes, encodes to itself and prints as nvdisasm prints it.
+fn check(tools: &Path, words: &[u128]) {
+    assert!(!words.is_empty());
+    let mut faults = BTreeMap::<u128, Vec<String>>::new();
+    for (index, (&word, theirs)) in words.iter().zip(disassemble(tools, words)).enumerate() {
+        let ours = match decode(word) {
+            Ok(instruction) if encode(&instruction) == Ok(word) => {
+                print(&instruction, index as u64 * 16)
+            }
+            Ok(instruction) => format!("{:?} encodes to another word", instruction.opcode),
+            Err(error) => error.to_string(),
+        };
+        let theirs = theirs.unwrap_or_else(|| "refused".into());
+        if ours != theirs {
+            faults.entry(word & 0x1ff).or_default().push(format!("{ours}  <>  {theirs}"));
+        }
+    }
+    let examples = faults
+        .values()
+        .map(|list| format!("{} x {}", list.len(), list[..list.len().min(4)].join("\n    ")));
+    assert!(faults.is_empty(), "ours <> nvdisasm's:\n{}", examples.collect::<Vec<_>>().join("\n"));
+}
+
+#[test]
+fn random_instances_match_nvdisasm() {
+    let Some(tools) = folder("WARPSMITH_CUDA_BIN", "random instances against nvdisasm") else {
+        return;
+    };
+    let words: Vec<_> =
+        instances(300).iter().map(|(_, instruction, _)| encode(instruction).unwrap()).collect();
+    check(&tools, &words);
+}
+
+#[test]
+fn ptxas_words_for_the_judge_round_trip() {
+    let test = "ptxas's words for the judge's cases";
+    let Some(tools) = folder("WARPSMITH_CUDA_BIN", test) else { return };
+    let Some(shared) = folder("WARPSMITH_SHARED", test) else { return };
+    let mut words = Vec::new();
+    for case in fs::read_dir(shared.join("judge/cases")).unwrap() {
+        words.extend(ptxas_words(&tools, &case.unwrap().path()));
+    }
+    check(&tools, &words);
+}
