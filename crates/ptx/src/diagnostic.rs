@@ -59,3 +59,25 @@ impl Diagnostic {
         Self { note: Some(note.into()), ..self }
     }
 }
+
+/// The error is boxed so that the results of hot functions stay small.
+pub(crate) type Fallible<T> = Result<T, Box<Diagnostic>>;
+
+#[cold]
+pub(crate) fn error(span: Span, message: impl Into<String>) -> Box<Diagnostic> {
+    Box::new(Diagnostic::error(span, message))
+}
+
+#[cold]
+pub(crate) fn fatal(span: Span, message: impl Into<String>) -> Box<Diagnostic> {
+    Box::new(Diagnostic::fatal(span, message))
+}
+
+#[cold]
+pub(crate) fn noted(
+    span: Span,
+    message: impl Into<String>,
+    note: impl Into<String>,
+) -> Box<Diagnostic> {
+    Box::new(Diagnostic::error(span, message).with_note(note))
+}

@@ -10,11 +10,18 @@
 //! The exception is an opcode for which [`Opcode::is_checked`] is false: its names are resolved and
 //! its target is checked, but its modifiers and operands are as they were written.
 
+mod check;
+mod constant;
+mod cursor;
 mod diagnostic;
 mod instruction;
+mod isa;
+mod limits;
 mod modifiers;
 mod module;
+mod names;
 mod opcode;
+mod parser;
 mod special;
 mod types;
 
@@ -35,8 +42,15 @@ pub use types::{Space, Type};
 /// Parses and checks one module. Its warnings are in [`Module::warnings`].
 ///
 /// # Errors
-/// The diagnostics found, in source order; at least one is an error.
+/// The diagnostics found; at least one is an error.
 pub fn parse(source: &[u8]) -> Result<Module<'_>, Vec<Diagnostic>> {
-    let _ = source;
-    Err(vec![Diagnostic::fatal(Span::at(0), "The PTX parser is not written yet")])
+    parse_files(source, &[source.len()])
+}
+
+/// Parses files that lie end to end in `source` as one module. `ends` has the offset after each.
+///
+/// # Errors
+/// As for [`parse`].
+pub fn parse_files<'s>(source: &'s [u8], ends: &[usize]) -> Result<Module<'s>, Vec<Diagnostic>> {
+    parser::Parser::new(source).run(ends)
 }

@@ -216,7 +216,7 @@ pub struct Function<'s> {
     /// Its `.param` parameters and results, then the `.param` and `.local` variables of all scopes.
     pub locals: Vec<Variable<'s>>,
     pub instructions: Vec<Instruction>,
-    /// In order of first mention, which is not the order of position.
+    /// In order of position.
     pub labels: Vec<Label<'s>>,
     /// In order of position.
     pub pragmas: Vec<Pragma<'s>>,

@@ -9,6 +9,7 @@ macro_rules! words {
 
         impl $name {
             /// The spelling, without a leading dot.
+            #[allow(dead_code, reason = "not every private enum is printed")]
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $text,)* }
             }

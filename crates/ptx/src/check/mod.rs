@@ -1,0 +1,13 @@
+//! Checks instructions against the table of legal forms.
+//!
+//! A mnemonic is matched against the table once for each module. The result says what each operand
+//! must be, so a later instruction with the same spelling costs one lookup.
+
+mod forms;
+mod mnemonic;
+mod operands;
+mod slot;
+
+pub use mnemonic::{Mnemonic, Mnemonics};
+pub use operands::Checker;
+pub use slot::register_fits;

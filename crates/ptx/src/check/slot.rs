@@ -1,0 +1,119 @@
+//! What one operand of one mnemonic may be.
+
+use crate::types::words;
+use crate::{Modifiers, Type};
+
+words! {
+    /// The part that an operand plays, by its name in the table of forms.
+    Role {
+        /// A register that is written.
+        Result = "d",
+        /// The same, or `_`.
+        ResultOrSink = "d_",
+        /// A result, or a result and a predicate as `d|p`.
+        ResultOrPair = "d|p",
+        /// The same, and the result may be `_`.
+        SinkOrPair = "d_|p",
+        /// As the last, but the predicate must be there.
+        Pair = "pair",
+        /// A register or a constant that is read.
+        Source = "s",
+        Constant = "imm",
+        /// A result that may be wider than its type, and is a vector under `.vN`.
+        Loaded = "wide_d",
+        /// The same for a source.
+        Stored = "wide_s",
+        /// A source, or the address of a variable.
+        SourceOrSymbol = "symbol",
+        Memory = "mem",
+        MoveResult = "mov_d",
+        MoveSource = "mov_s",
+        /// A 32-bit result that may have a selector.
+        VideoResult = "video_d",
+        VideoSource = "video_s",
+    }
+}
+
+impl Role {
+    pub const fn is_result(self) -> bool {
+        use Role::*;
+        matches!(
+            self,
+            Result
+                | ResultOrSink
+                | ResultOrPair
+                | SinkOrPair
+                | Pair
+                | Loaded
+                | MoveResult
+                | VideoResult
+        )
+    }
+}
+
+const REGISTER_TYPES: [Type; 18] = {
+    use Type::*;
+    [Pred, B8, B16, B32, B64, B128, U8, U16, U32, U64, S8, S16, S32, S64, F16, F16x2, F32, F64]
+};
+
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub role: Role,
+    pub ty: Type,
+    pub optional: bool,
+    /// A bit for each type of register that is accepted.
+    registers: u32,
+}
+
+impl Slot {
+    pub const UNUSED: Self =
+        Self { role: Role::Source, ty: Type::B32, optional: false, registers: 0 };
+
+    pub fn new(role: Role, ty: Type, optional: bool) -> Self {
+        let is_alternate_float = matches!(ty, Type::Bf16 | Type::Bf16x2 | Type::Tf32);
+        let may_be_wider = matches!(role, Role::Loaded | Role::Stored) && !is_alternate_float;
+        let fits = |&register: &Type| {
+            register_fits(register, ty)
+                || (may_be_wider && register.bits() > ty.bits() && kinds_agree(register, ty))
+        };
+        let registers =
+            REGISTER_TYPES.into_iter().filter(fits).fold(0, |set, ty| set | 1 << ty as u32);
+        Self { role, ty, optional, registers }
+    }
+
+    /// Reads `role`, `role:type` or either with a final `?`, as the table of forms explains.
+    pub fn from_text(text: &str, modifiers: Modifiers) -> Self {
+        let (text, optional) = text.strip_suffix('?').map_or((text, false), |text| (text, true));
+        let (role, ty) = text.split_once(':').unwrap_or((text, "0"));
+        let ty = match (ty, modifiers.types()) {
+            ("0", [first, ..]) => first.unwrap_or(Type::B32),
+            ("1", _) => modifiers.source_type(),
+            ("double", [Some(Type::U16), ..]) => Type::U32,
+            ("double", [Some(Type::S16), ..]) => Type::S32,
+            ("double", [Some(Type::U32), ..]) => Type::U64,
+            ("double", _) => Type::S64,
+            _ => Type::from_name(ty).expect("the table names only real types"),
+        };
+        Self::new(Role::from_name(role).expect("the table names only real roles"), ty, optional)
+    }
+
+    #[inline]
+    pub fn takes_register(self, ty: Type) -> bool {
+        self.registers.checked_shr(ty as u32).unwrap_or(0) & 1 != 0
+    }
+
+    #[inline]
+    pub fn takes_constants(self) -> bool {
+        !self.role.is_result()
+    }
+}
+
+/// Whether a register of type `register` can be an operand of type `operand`.
+pub fn register_fits(register: Type, operand: Type) -> bool {
+    register.bits() == operand.bits() && (register == operand || kinds_agree(register, operand))
+}
+
+fn kinds_agree(register: Type, operand: Type) -> bool {
+    let holds_integers = register.is_integer() || register == Type::F16x2;
+    register.is_bits() || operand.is_bits() || (holds_integers && operand.is_integer())
+}
