@@ -1,1 +1,47 @@
-//! Internal to warpsmith: lowering of PTX to the IR.
+//! Internal to warpsmith: lowering of checked PTX to the IR.
+//!
+//! [`Layout`] places a module's variables once. [`lower_kernel`] then turns each kernel, with all
+//! that it calls, into one function; kernels are independent, so threads can share the layout.
+//!
+//! An 8- or 16-bit register lives in the low bits of a word whose other bits are unspecified: the
+//! instructions that care extend it.
+
+mod address;
+mod arithmetic;
+mod atomic;
+mod bits;
+mod call_graph;
+mod calls;
+mod compare;
+mod divide;
+mod float;
+mod kernel;
+mod layout;
+mod lowerer;
+mod memory;
+mod moves;
+mod registers;
+mod special;
+mod summary;
+mod sync;
+mod video;
+mod warp;
+mod words;
+
+pub use kernel::{Kernel, lower_kernel};
+pub use layout::Layout;
+
+/// The options that lowering depends on.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// `--fmad`: a multiply and an add that name no rounding may be fused.
+    pub fmad: bool,
+    /// `-arch`, which decides how much static shared memory is allowed.
+    pub target: cubin::Target,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { fmad: true, target: cubin::Target::default() }
+    }
+}

@@ -1,0 +1,230 @@
+//! Places a module's `.global` and `.const` variables.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+
+use ptx::{Base, Diagnostic, Linkage, Module, Operand, Space, Symbol, VarId, Variable};
+use sass::sm90::abi;
+
+const ADDRESS_BYTES: usize = 8;
+const MAX_ADDRESSES: usize = abi::BANK_BYTES as usize / ADDRESS_BYTES;
+
+/// How code finds a variable.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Placement {
+    /// Through the address at this offset of the address bank.
+    Global(u16),
+    /// At this offset of the user's constant bank.
+    Const(u32),
+    /// Shared, undefined or opaque: it has no place in the module.
+    None,
+}
+
+/// Where the variables of a module lie.
+#[derive(Debug)]
+pub struct Layout {
+    placements: Vec<Placement>,
+    constant_bytes: u32,
+    variables: Vec<cubin::Variable>,
+    address_table: Vec<usize>,
+}
+
+impl Layout {
+    /// # Errors
+    /// If a constant bank overflows, or an initialiser holds an address that we cannot give.
+    pub fn new(module: &Module) -> Result<Layout, Diagnostic> {
+        let stored =
+            || module.variables.iter().enumerate().filter(|(_, variable)| is_stored(variable));
+        let mut positions = vec![None; module.variables.len()];
+        for (position, (index, _)) in stored().enumerate() {
+            positions[index] = Some(position);
+        }
+        let constants: Vec<_> =
+            stored().map(|(_, v)| v).filter(|v| v.space == Space::Const).collect();
+        let (offsets, constant_bytes) = pack(&constants);
+        if constant_bytes > abi::BANK_BYTES.into() {
+            let message = format!(
+                "File uses too much constant data: {constant_bytes} bytes of .const exceed the limit of {}",
+                abi::BANK_BYTES
+            );
+            let advice = "Large tables can go in .global memory and be read with ld.global.nc.";
+            return Err(overflow(module, &constants, message, advice));
+        }
+
+        // Finding which variables are named takes a pass over all code, so it waits for the need.
+        let named = (stored().count() > MAX_ADDRESSES).then(|| named_variables(module));
+        let mut offsets = offsets.into_iter();
+        let mut layout = Layout {
+            placements: vec![Placement::None; module.variables.len()],
+            constant_bytes: constant_bytes as u32,
+            variables: Vec::new(),
+            address_table: Vec::new(),
+        };
+        for (index, variable) in stored() {
+            let space = if variable.space == Space::Const {
+                let offset = offsets.next().unwrap_or_default() as u32;
+                layout.placements[index] = Placement::Const(offset);
+                cubin::Space::Const { offset }
+            } else {
+                if named.as_ref().is_none_or(|named| named[index]) {
+                    layout.placements[index] = layout.add_address(variable)?;
+                }
+                cubin::Space::Global
+            };
+            layout.variables.push(cubin::Variable {
+                name: match variable.owner {
+                    Some(owner) => format!("${}${}${index}", module[owner].name, variable.name),
+                    None => variable.name.to_owned(),
+                },
+                linkage: linkage(variable.linkage),
+                space,
+                size: variable.size,
+                align: variable.align,
+                init: variable
+                    .initializer
+                    .as_ref()
+                    .map(|init| init.bytes.clone())
+                    .unwrap_or_default(),
+                managed: variable.managed,
+                relocations: relocations(module, variable, &positions)?,
+            });
+        }
+        Ok(layout)
+    }
+
+    /// The cubin's variables and address table. The target and the kernels are left to fill in.
+    pub fn into_cubin(self) -> cubin::Module {
+        cubin::Module {
+            variables: self.variables,
+            address_table: self.address_table,
+            ..cubin::Module::default()
+        }
+    }
+
+    pub(crate) fn placement(&self, variable: VarId) -> Placement {
+        self.placements[variable.index()]
+    }
+
+    pub(crate) fn constant_bytes(&self) -> u32 {
+        self.constant_bytes
+    }
+
+    /// Gives the variable about to be added an entry in the address table.
+    fn add_address(&mut self, variable: &Variable) -> Result<Placement, Diagnostic> {
+        let entry = self.address_table.len();
+        if entry == MAX_ADDRESSES {
+            let message = format!("The code names more than {MAX_ADDRESSES} .global variables");
+            return Err(Diagnostic::error(variable.span, message));
+        }
+        self.address_table.push(self.variables.len());
+        Ok(Placement::Global((entry * ADDRESS_BYTES) as u16))
+    }
+}
+
+pub(crate) fn linkage(linkage: Linkage) -> cubin::Linkage {
+    match linkage {
+        Linkage::Internal => cubin::Linkage::Local,
+        Linkage::Weak => cubin::Linkage::Weak,
+        Linkage::Visible | Linkage::Common | Linkage::Extern => cubin::Linkage::Global,
+    }
+}
+
+/// Lays variables end to end, and gives their offsets and the total size.
+pub(crate) fn pack(variables: &[&Variable]) -> (Vec<u64>, u64) {
+    let mut end = 0u64;
+    let offsets = variables.iter().map(|variable| {
+        let offset = end.checked_next_multiple_of(variable.align.max(1).into()).unwrap_or(u64::MAX);
+        end = offset.saturating_add(variable.size);
+        offset
+    });
+    (offsets.collect(), end)
+}
+
+/// An error at the largest of some variables that do not fit, with a list of the largest.
+pub(crate) fn overflow(
+    module: &Module,
+    variables: &[&Variable],
+    message: String,
+    advice: &str,
+) -> Diagnostic {
+    const LISTED: usize = 10;
+    let mut variables = variables.to_vec();
+    variables.sort_by_key(|variable| Reverse(variable.size));
+    let mut note = String::new();
+    for variable in variables.iter().take(LISTED) {
+        let before = &module.source[..variable.span.start as usize];
+        let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+        let _ = writeln!(note, "'{}' (line {line}): {} bytes", variable.name, variable.size);
+    }
+    if variables.len() > LISTED {
+        let _ = writeln!(note, "and {} more", variables.len() - LISTED);
+    }
+    let span = variables.first().map(|variable| variable.span);
+    Diagnostic::new(ptx::Severity::Error, span, message).with_note(note + advice)
+}
+
+fn is_stored(variable: &Variable) -> bool {
+    matches!(variable.space, Space::Global | Space::Const)
+        && variable.linkage != Linkage::Extern
+        && !variable.ty.is_opaque()
+}
+
+fn named_variables(module: &Module) -> Vec<bool> {
+    let mut named = vec![false; module.variables.len()];
+    for function in &module.functions {
+        for operand in function.instructions.iter().flat_map(|inst| function.operands(inst)) {
+            if let Operand::Address(ptx::Address { base: Base::Variable(id), .. }) = operand {
+                named[id.index()] = true;
+            }
+        }
+    }
+    named
+}
+
+fn relocations(
+    module: &Module,
+    variable: &Variable,
+    positions: &[Option<usize>],
+) -> Result<Vec<cubin::Relocation>, Diagnostic> {
+    let refuse = |what: String| {
+        Diagnostic::error(
+            variable.span,
+            format!("The initial value of '{}' holds {what}", variable.name),
+        )
+    };
+    let mut rest = variable.initializer.as_ref().map_or(&[][..], |init| &init.relocations);
+    let mut relocations = Vec::new();
+    while let Some(first) = rest.first() {
+        let target = match first.symbol {
+            Symbol::Variable(id) => positions[id.index()].ok_or_else(|| {
+                refuse(format!(
+                    "the address of '{}', which is not defined in .global or .const",
+                    module[id].name
+                ))
+            })?,
+            Symbol::Function(id) => {
+                let name = module[id].name;
+                return Err(refuse(format!(
+                    "the address of '{name}': function pointers are not supported"
+                )));
+            }
+        };
+        // A pointer in a packed structure is written as its eight bytes, one by one.
+        let byte = |i: usize| ptx::Relocation {
+            offset: first.offset + i as u64,
+            byte: Some(i as u8),
+            ..*first
+        };
+        let used = if usize::from(first.size) == ADDRESS_BYTES {
+            1
+        } else if (0..ADDRESS_BYTES).all(|i| rest.get(i) == Some(&byte(i))) {
+            ADDRESS_BYTES
+        } else {
+            return Err(refuse("only part of an address, which is not supported".to_owned()));
+        };
+        let ptx::Relocation { offset, addend, generic, .. } = *first;
+        relocations.push(cubin::Relocation { offset, variable: target, addend, generic });
+        rest = &rest[used..];
+    }
+    Ok(relocations)
+}

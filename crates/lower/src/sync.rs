@@ -1,0 +1,118 @@
+//! Memory fences and block barriers.
+
+use ir::Operand;
+use ptx::{Modifiers, Opcode as Ptx, Operation, Proxy, Scope, Semantics};
+use sass::mods::{self, BarMode, SeqCst};
+use sass::sm90::abi;
+use sass::{Mods, Opcode};
+
+use crate::lowerer::{Lowered, Lowerer, Statement};
+use crate::words::{ONES, Words, ZERO, imm, single};
+
+impl Lowerer<'_> {
+    pub fn fence(&mut self, s: Statement) -> Lowered {
+        let (scope, semantics) = match s.opcode {
+            Ptx::FenceProxy if s.modifiers.proxy() == Some(Proxy::Alias) => {
+                (Scope::Sys, Some(Semantics::Sc))
+            }
+            Ptx::FenceProxy => return Err(self.unsupported(s)),
+            Ptx::Membar => (s.modifiers.scope().unwrap_or(Scope::Sys), Some(Semantics::Sc)),
+            _ => (s.modifiers.scope().unwrap_or(Scope::Sys), s.modifiers.semantics()),
+        };
+        if semantics != Some(Semantics::Acquire) || scope == Scope::Cta {
+            self.publish(scope, semantics == Some(Semantics::Sc));
+        }
+        if semantics != Some(Semantics::Release) {
+            self.refresh(scope);
+        }
+        Ok(())
+    }
+
+    /// The fence that comes before an access, if it releases.
+    pub fn release(&mut self, modifiers: &Modifiers) {
+        if matches!(modifiers.semantics(), Some(Semantics::Release | Semantics::AcqRel)) {
+            self.publish(modifiers.scope().unwrap_or(Scope::Gpu), false);
+        }
+    }
+
+    /// The fence that comes after an access, if it acquires.
+    pub fn acquire(&mut self, modifiers: &Modifiers) {
+        if matches!(modifiers.semantics(), Some(Semantics::Acquire | Semantics::AcqRel)) {
+            self.refresh(modifiers.scope().unwrap_or(Scope::Gpu));
+        }
+    }
+
+    /// Waits until earlier accesses are visible to the threads of `scope`.
+    fn publish(&mut self, scope: Scope, is_sequential: bool) {
+        let reach = match scope {
+            Scope::Cta => mods::Scope::Cta,
+            Scope::Cluster | Scope::Gpu => mods::Scope::Gpu,
+            Scope::Sys => mods::Scope::Sys,
+        };
+        self.effect(Opcode::Membar, Mods::of(reach).with_if(is_sequential, SeqCst), &[]);
+        if scope != Scope::Cta {
+            self.effect(Opcode::Errbar, Mods::NONE, &[]);
+            self.effect(Opcode::Cgaerrbar, Mods::NONE, &[]);
+        }
+    }
+
+    /// Drops what L1 holds, which only the block's own writes keep up to date.
+    fn refresh(&mut self, scope: Scope) {
+        if scope != Scope::Cta {
+            self.effect(Opcode::CctlIvall, Mods::NONE, &[]);
+        }
+    }
+
+    pub fn barrier(&mut self, s: Statement) -> Lowered {
+        let mode = match (s.opcode, s.modifiers.operation()) {
+            (Ptx::BarrierSync, _) => BarMode::Sync,
+            (Ptx::BarrierArrive, _) => BarMode::Arrive,
+            (_, Some(Operation::And)) => BarMode::RedAnd,
+            (_, Some(Operation::Or)) => BarMode::RedOr,
+            _ => BarMode::RedPopc,
+        };
+        let reduces = s.opcode == Ptx::BarrierRed;
+        let operands = if reduces { &s.operands[1..s.operands.len() - 1] } else { s.operands };
+        let last = u32::from(abi::BLOCK_BARRIERS) - 1;
+        let mut barrier = self.word(&operands[0]);
+        let mut threads = operands.get(1).map_or(ZERO, |operand| self.word(operand));
+        if let Some(number) = barrier.as_imm() {
+            barrier = imm(number & last);
+        }
+        self.barriers = self.barriers.max(barrier.as_imm().unwrap_or(last) + 1);
+        if let Some(count) = threads.as_imm().filter(|&count| count > abi::MAX_THREADS_PER_BLOCK) {
+            return Err(format!(
+                "A barrier cannot wait for {count} threads; a block has at most {}",
+                abi::MAX_THREADS_PER_BLOCK
+            ));
+        }
+        if barrier.as_imm().is_none() && threads.as_imm().is_none() {
+            // The machine reads one register, with the count in its upper half.
+            let count = self.b.shl(threads, imm(16));
+            barrier = self.b.merge(barrier, imm(last), count);
+            threads = barrier;
+        }
+        self.effect(Opcode::Warpsync, Mods::NONE, &[ONES]);
+        if !reduces {
+            self.effect(Opcode::Bar, Mods::of(mode), &[barrier, threads]);
+            return Ok(());
+        }
+        let vote = self.predicate(&s.operands[s.operands.len() - 1]);
+        self.effect(Opcode::Bar, Mods::of(mode), &[barrier, threads, vote]);
+        let result = if mode == BarMode::RedPopc {
+            self.b.word(Opcode::B2r, Mods::NONE, &[])
+        } else {
+            let truth = self.b.pred();
+            self.b.emit(Opcode::B2r, Mods::NONE, &[Operand::UNDEF, truth], &[]);
+            truth
+        };
+        self.write(&s.operands[0], single(result));
+        Ok(())
+    }
+
+    pub fn sleep(&mut self, s: Statement) -> Lowered {
+        let nanoseconds = self.word(&s.operands[0]);
+        self.effect(Opcode::Nanosleep, Mods::NONE, &[nanoseconds]);
+        Ok(())
+    }
+}
