@@ -139,6 +139,8 @@ opcodes! {
     Hfma2Mma "HFMA2.MMA",
     /// `[d] <- [a, b, min]`; `Bf16`, `Ftz`, `PropagateNan`, `XorSign`.
     Hmnmx2 "HMNMX2",
+    /// `[d] <- [a, b, c, min]`: `Hmnmx2` of three registers; `c` takes no swizzle.
+    Vhmnmx "VHMNMX",
     /// `[d] <- [a, b, (accumulate)]`; `Bf16`, `BoolFloat`, `Compare`, `Ftz`, `BoolOp`.
     Hset2 "HSET2",
     /// `[p low lane, (q high lane)] <- [a, b, (accumulate)]`; `Bf16`, `Compare`, `BothHalves`, `Ftz`,
@@ -259,7 +261,7 @@ opcodes! {
     Cgaerrbar "CGAERRBAR",
 
     /// `[] <- [barrier, (threads), (p)]`: each a register or an immediate, but two registers must be
-    /// the same one. `Imm(0)` threads, the default, is the whole block. Reductions read `p`. `BarMode`.
+    /// the same one, holding `threads << 16 | barrier`. `Imm(0)` threads, the default, is the whole block. Reductions read `p`. `BarMode`.
     Bar "BAR",
     /// `[d, (p)] <- []`: the count, or the truth, that the last reducing `Bar` gave.
     B2r "B2R",

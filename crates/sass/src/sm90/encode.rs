@@ -143,7 +143,7 @@ fn operand_bits(
         (Place::Pred(at) | Place::AnyPred(at), Pred(number))
         | (Place::UPred(at), UPred(number)) => unsigned(number.into(), 3)? << at,
         (Place::AnyPred(at), UPred(number)) => (unsigned(number.into(), 3)? << 1 | 1) << (at - 1),
-        (Place::NonzeroUReg(_), UReg(URZ)) => return Err(WRONG_KIND),
+        (Place::NonzeroUReg(_), UReg(URZ)) if !operand.neg => return Err(WRONG_KIND),
         (Place::UReg(at) | Place::NonzeroUReg(at), UReg(number)) => {
             register(number, span, URZ)? << at
         }

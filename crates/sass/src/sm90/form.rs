@@ -232,7 +232,7 @@ pub(super) enum Place {
     /// A register that an earlier slot has already put here.
     SameReg(u8),
     UReg(u8),
-    /// A uniform register other than URZ, for which the opcode has another form or none.
+    /// A uniform register other than a plain URZ, for which the opcode has another form or none.
     NonzeroUReg(u8),
     /// Any uniform register; it is left out of the word.
     IgnoredUReg,

@@ -107,7 +107,7 @@ impl Listing<'_> {
             (Opcode::Bpt, _, Imm(0)) => None,
             (Opcode::Bar, 1, Imm(0)) if mods.has(BarMode::Arrive) => Some("0x0".into()),
             (Opcode::Bar, 1, Reg(RZ))
-                if slot.place == Place::Reg(32) && mods.has(BarMode::Sync) =>
+                if slot.place == Place::Reg(32) && !mods.has(BarMode::Arrive) =>
             {
                 None
             }

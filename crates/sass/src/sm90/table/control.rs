@@ -110,7 +110,8 @@ pub(super) const FORMS: &[Form] = &[
             [BranchMode::Plain] 0 "", [BranchMode::Uniform] 1 ".U",
             [BranchMode::Diverged] 2 ".DIV", [BranchMode::Converged] 3 ".CONV",
         )]),
-    form(Bra, 0x947).fixed(91, 1).syntax("s1 s2 s0").operands(&[], &[TARGET, IF, ureg(24).neg(30)])
+    form(Bra, 0x947).fixed(91, 1).syntax("s1 s2 s0")
+        .operands(&[], &[TARGET, IF, slot(Place::NonzeroUReg(24)).neg(30)])
         .mods(&[field!(32: [BranchMode::Diverged] 2 ".DIV", [BranchMode::Converged] 3 ".CONV")]),
     form(Brx, 0x949).syntax("s2 s0 s1").operands(&[], &[SOURCE.pair(), TARGET, IF]),
     form(Call, 0x900).fixed(86, 1).mods(CALL).syntax("s1 s0").operands(&[], &[TARGET, IF]),

@@ -115,6 +115,8 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[D], &[FA, FB.upper(84, 83, 0), FC.upper(84, 83, 0)]),
     packed(Hmnmx2, 0x040, ANY_B).mods(&[BF16, FTZ, NAN, XORSIGN])
         .operands(&[D], &[HA, half(B), CONDITION]),
+    packed(Vhmnmx, 0x047, 1 << REGISTERS).mods(&[BF16, FTZ, NAN, XORSIGN])
+        .operands(&[D], &[HA, half(B), FC.upper(84, 83, 0), CONDITION]),
     packed(Hset2, 0x033, ANY_C)
         .mods(&[BF16.at(65), flag!(71: BoolFloat, ".BF"), COMPARE, FTZ, BOOL_OP.at(69)])
         .operands(&[D], &[HA, half(LONE_C), ACCUMULATE]),

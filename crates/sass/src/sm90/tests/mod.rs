@@ -2,3 +2,158 @@
 
 mod oracle;
 mod samples;
+
+use super::decode::decode_as;
+use super::table::all_forms;
+use super::{accepts, can_reuse, decode, dst_width, encode, print, src_width};
+use crate::mods::{Compare, Extended, Ftz, Lut, Order, Round, Scope, Signed, Width};
+use crate::{DecodeError, Instruction, Mods, Opcode, Operand, OperandKind};
+use samples::instances;
+
+const R: fn(u8) -> Operand = Operand::reg;
+
+fn refusal(opcode: Opcode, mods: Mods, dsts: &[Operand], srcs: &[Operand]) -> String {
+    encode(&Instruction::new(opcode, mods, dsts, srcs)).unwrap_err().to_string()
+}
+
+/// Words that ptxas made, one for each mnemonic and layout, with nvdisasm's text at address 0.
+#[test]
+fn recorded_words_round_trip_and_print() {
+    for line in include_str!("recorded.txt").lines() {
+        let (word, text) = line.split_once(' ').unwrap();
+        let word = u128::from_str_radix(word, 16).unwrap();
+        let instruction = decode(word).unwrap_or_else(|error| panic!("{text}: {error}"));
+        assert_eq!(encode(&instruction), Ok(word), "{text}");
+        assert_eq!(print(&instruction, 0), text);
+    }
+}
+
+#[test]
+fn every_form_round_trips() {
+    for (_, instruction, word) in instances(100) {
+        let mut decoded = decode(word).unwrap();
+        // These two scopes share a code.
+        if instruction.mods.has(Order::Strong) && decoded.mods.with(Scope::Sm) == instruction.mods {
+            decoded.mods = instruction.mods;
+        }
+        assert_eq!(decoded, instruction);
+        assert_eq!(encode(&instruction), Ok(word), "an earlier form takes {instruction:?}");
+    }
+}
+
+#[test]
+fn no_two_forms_explain_one_word() {
+    for (_, instruction, word) in instances(100) {
+        let explaining = all_forms().filter(|form| decode_as(form, word).is_ok()).count();
+        assert_eq!(explaining, 1, "{instruction:?}");
+    }
+}
+
+#[test]
+fn the_fields_of_a_form_share_no_bits() {
+    for form in all_forms() {
+        let (mut mods, mut word) = (0, form.bits);
+        for field in form.fields {
+            let bits = u128::from(field.code_mask) << field.at;
+            assert_eq!((mods & field.mods_mask, word & bits), (0, 0), "{:?}", form.opcode);
+            (mods, word) = (mods | field.mods_mask, word | bits);
+        }
+    }
+}
+
+#[test]
+fn no_bit_of_a_word_is_ignored() {
+    for (_, instruction, word) in instances(3) {
+        for bit in 0..128 {
+            let other = decode(word ^ 1 << bit);
+            assert_ne!(other.as_ref(), Ok(&instruction), "bit {bit}");
+        }
+    }
+    let nop = encode(&Instruction::new(Opcode::Nop, Mods::NONE, &[], &[])).unwrap();
+    let (word, bits) = (nop | 1 << 40, 1 << 40);
+    assert_eq!(decode(word), Err(DecodeError::UnexplainedBits { word, opcode: Opcode::Nop, bits }));
+    assert_eq!(decode(0), Err(DecodeError::UnknownForm { word: 0 }));
+}
+
+#[test]
+fn legality_covers_what_encodes() {
+    for (form, instruction, _) in instances(50) {
+        let Instruction { opcode, mods, .. } = instruction;
+        for (index, (source, slot)) in instruction.srcs.iter().zip(form.srcs).enumerate() {
+            let accepts = accepts(opcode, mods, index);
+            let allowed = match source.kind {
+                OperandKind::Imm(_) => accepts.imm,
+                OperandKind::Const { .. } => accepts.constant,
+                OperandKind::UReg(_) | OperandKind::UPred(_) => accepts.uniform,
+                _ => true,
+            };
+            let marks = (accepts.neg || !source.neg) && (accepts.abs || !source.abs);
+            assert!(
+                allowed && marks || Some(*source) == slot.default,
+                "{index} of {instruction:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn widths_follow_the_modifiers() {
+    let vector = Mods::of(Width::B128);
+    assert_eq!(dst_width(Opcode::Ldg, vector, 0), 4);
+    assert_eq!([0, 1, 3].map(|index| src_width(Opcode::Stg, vector, index)), [2, 2, 4]);
+    assert_eq!([0, 1, 2].map(|index| src_width(Opcode::ImadWide, Mods::NONE, index)), [1, 1, 2]);
+    assert!(can_reuse(Opcode::Ffma, 2) && !can_reuse(Opcode::Mufu, 0));
+}
+
+#[test]
+fn omitted_operands_are_neutral() {
+    let text = |opcode, mods, dsts: &[_], srcs: &[_]| {
+        print(&Instruction::new(opcode, mods, dsts, srcs), 0)
+    };
+    let (p, constant) = (Operand::pred(0), Operand::constant(0, 0x210));
+    assert_eq!(
+        text(Opcode::Isetp, Mods::of(Compare::Ge).with(Signed), &[p], &[R(2), constant]),
+        "ISETP.GE.AND P0, PT, R2, c[0x0][0x210], PT"
+    );
+    assert_eq!(
+        text(Opcode::Iadd3, Mods::of(Extended), &[R(0)], &[R(1), R(2).negated(), Operand::RZ, p]),
+        "IADD3.X R0, R1, ~R2, RZ, P0, !PT"
+    );
+    assert_eq!(
+        text(Opcode::Lop3, Mods::of(Lut(0xc0)), &[R(0)], &[R(1), R(2), Operand::RZ]),
+        "LOP3.LUT R0, R1, R2, RZ, 0xc0, !PT"
+    );
+}
+
+#[test]
+fn illegal_instructions_are_refused_with_the_cause() {
+    use Opcode::{Dadd, Ffma, Iadd3, Lds, Mov};
+    let (none, one) = (Mods::NONE, Operand::imm(1));
+    let cases = [
+        (refusal(Mov, Mods::of(Ftz), &[R(0)], &[R(1)]), "Mov does not take the modifiers"),
+        (refusal(Mov, none, &[R(0)], &[]), "1 destinations and 0 sources"),
+        (refusal(Dadd, none, &[R(0)], &[R(3), R(4)]), "source 0 of Dadd, Reg(3), is misaligned"),
+        (refusal(Dadd, none, &[R(254)], &[R(2), R(4)]), "is out of range"),
+        (refusal(Dadd, none, &[R(0)], &[R(2), Operand::constant(0, 4)]), "is misaligned"),
+        (refusal(Ffma, none, &[R(0)], &[R(1), one, one]), "must be a register"),
+        (refusal(Ffma, none, &[R(0)], &[R(1), one.negated(), R(2)]), "cannot be negated"),
+        (refusal(Iadd3, none, &[R(0)], &[R(1), R(2), one]), "source 2 of Iadd3"),
+        (refusal(Iadd3, none, &[R(0)], &[R(1), R(2), R(3), Operand::pred(0)]), "has no use"),
+        (refusal(Lds, none, &[R(0)], &[R(1), Operand::URZ, Operand::imm(1 << 23)]), "out of range"),
+    ];
+    for (message, expected) in cases {
+        assert!(message.contains(expected), "{message}");
+    }
+
+    let mut nop = Instruction::new(Opcode::Nop, none, &[], &[]);
+    (nop.control.keep_warp, nop.control.stall) = (true, 12);
+    assert!(encode(&nop).unwrap_err().to_string().contains("stall of 1 to 11"));
+}
+
+#[test]
+fn modifiers_replace_their_group_only() {
+    let mods = Mods::of(Round::Rz).with(Ftz).with(Round::Rm);
+    assert_eq!(mods.get::<Round>(), Round::Rm);
+    assert!(mods.has(Ftz) && !mods.has(Round::Rz));
+    assert_eq!(mods.without(Ftz).without(Round::Rm), Mods::NONE);
+}

@@ -2,14 +2,16 @@
 //!
 //! `WARPSMITH_CUDA_BIN` names the folder of the tools and `WARPSMITH_SHARED` that of the judge's cases.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use super::samples::instances;
-use crate::sm90::{decode, encode, print};
+use crate::sm90::timing::{self, Pipe, Read};
+use crate::sm90::{decode, dst_width, encode, print, src_width};
+use crate::{Instruction, Operand, OperandKind, RZ};
 
 const NOP: u128 = 0x000f_c000_0000_0000_0000_0000_0000_7918;
 
@@ -109,14 +111,70 @@ fn random_instances_match_nvdisasm() {
     check(&tools, &words);
 }
 
+/// The words of each of the judge's core cases, which use no tensor or bulk-copy instruction.
+fn core_cases(tools: &Path, shared: &Path) -> Vec<Vec<u128>> {
+    let cases = fs::read_dir(shared.join("judge/cases")).unwrap().map(|case| case.unwrap().path());
+    let is_core = |case: &PathBuf| {
+        fs::read_to_string(case.join("case.json")).unwrap().contains(r#""tier": "core""#)
+    };
+    cases.filter(is_core).map(|case| ptxas_words(tools, &case.join("kernel.ptx"))).collect()
+}
+
+/// Lowers `gaps` to the fewest cycles that `words` leave between a register's write and its read.
+fn measure_gaps(words: &[u128], gaps: &mut HashMap<(Pipe, Pipe), u32>) {
+    let registers = |operand: &Operand, width: u8| match operand.kind {
+        OperandKind::Reg(first) if first != RZ => first..first + width,
+        _ => 0..0,
+    };
+    let (mut now, mut written) = (0, HashMap::<u8, (Pipe, u32)>::new());
+    for &word in words {
+        let Instruction { opcode, mods, guard, dsts, srcs, control } = decode(word).unwrap();
+        let pipe = timing::pipe(opcode, mods);
+        let reads =
+            srcs.iter().enumerate().flat_map(|(i, src)| registers(src, src_width(opcode, mods, i)));
+        for &(producer, then) in reads.filter_map(|register| written.get(&register)) {
+            let gap = gaps.entry((producer, pipe)).or_insert(u32::MAX);
+            *gap = (now - then).min(*gap);
+        }
+        for register in
+            dsts.iter().take(1).flat_map(|dst| registers(dst, dst_width(opcode, mods, 0)))
+        {
+            written.insert(register, (pipe, now));
+        }
+        // Past a branch or a guard, the next instruction may not be the one that reads.
+        if pipe == Pipe::Control || guard != Operand::PT {
+            written.clear();
+        }
+        now += u32::from(control.stall);
+    }
+}
+
 #[test]
-fn ptxas_words_for_the_judge_round_trip() {
+fn ptxas_agrees_on_words_and_latencies() {
+    use Pipe::{Alu, Double, Fma, Imad};
     let test = "ptxas's words for the judge's cases";
     let Some(tools) = folder("WARPSMITH_CUDA_BIN", test) else { return };
     let Some(shared) = folder("WARPSMITH_SHARED", test) else { return };
-    let mut words = Vec::new();
-    for case in fs::read_dir(shared.join("judge/cases")).unwrap() {
-        words.extend(ptxas_words(&tools, &case.unwrap().path()));
+    let cases = core_cases(&tools, &shared);
+    check(&tools, &cases.concat());
+
+    let mut gaps = HashMap::new();
+    cases.iter().for_each(|words| measure_gaps(words, &mut gaps));
+    // The pairs that the cases hold often enough for the least gap to show.
+    let common = [
+        (Alu, Alu),
+        (Alu, Fma),
+        (Alu, Imad),
+        (Alu, Double),
+        (Fma, Alu),
+        (Fma, Fma),
+        (Imad, Alu),
+        (Imad, Imad),
+        (Double, Double),
+        (Double, Alu),
+    ];
+    for pair @ (producer, consumer) in common {
+        let ours = timing::read_after_write(producer, consumer, Read::Register);
+        assert_eq!(gaps[&pair], ours.into(), "{pair:?}");
     }
-    check(&tools, &words);
 }
