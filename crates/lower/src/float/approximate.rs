@@ -117,7 +117,7 @@ fn divide(math: &mut Math, inst: &Instruction, a: Number, d: Number) -> Number {
             math.reciprocal_seed(d)
         }
     };
-    let a = scaled(math, a);
+    let a = if math.known(a) == Some(1.0) { scale } else { scaled(math, a) };
     math.mul_with(mods, a, reciprocal)
 }
 
