@@ -135,8 +135,8 @@ pub const fn of(opcode: Opcode) -> &'static [Form] {
         Not => forms! { "$bits|pred" => "d s"; },
         Cnot => forms! { "$bits" => "d s"; },
         Lop3 => forms! {
-            "b32" => "d s s s imm", 50, 43;
-            "and|or b32" => "pair s s s imm s:pred", 70, 82;
+            "b32" => "d s s s imm:b8", 50, 43;
+            "and|or b32" => "pair s s s imm:b8 s:pred", 70, 82;
         },
         Shf => forms! { "l|r clamp|wrap b32" => "d s s s:u32", 32, 31; },
         Shl => forms! { "$bits" => "d s s:u32"; },
@@ -173,7 +173,7 @@ pub const fn of(opcode: Opcode) -> &'static [Form] {
         // With `.and`, `.or` or `.xor`, these two take a predicate as well.
         Set => forms! {
             "$order $bool? u32|s32|f32|f16@53/42|bf16@90/78 $int" => "d s:1 s:1";
-            "$ucmp $bool? u32|s32|f32 $unsigned" => "d s:1 s:1";
+            "$ucmp $bool? u32|s32|f32|f16@53/42|bf16@90/78 $unsigned" => "d s:1 s:1";
             "eq|ne $bool? u32|s32|f32|f16@53/42|bf16@90/78 $bits" => "d s:1 s:1";
             "$fcmp $bool? ftz? u32|s32|f32|f16@53/42 f32" => "d s:1 s:1";
             "$fcmp $bool? u32|s32|f32|f16@53/42 f64" => "d s:1 s:1";
@@ -217,14 +217,14 @@ pub const fn of(opcode: Opcode) -> &'static [Form] {
             "$round sat? f16 f64" => "wide_d wide_s:1";
             "rn|rz relu? satfinite@80/81? f16|bf16 f32" => "wide_d wide_s:1", 80, 70;
             "rn|rz relu? satfinite@80/81? f16x2|bf16x2 f32" => "wide_d s:1 s:1", 80, 70;
-            "ftz@90/78? f32 bf16" => "wide_d wide_s:1", 80, 71;
+            "$round? ftz@90/78? f32 bf16" => "wide_d wide_s:1", 80, 71;
             "$round ftz? bf16 f32" => "wide_d wide_s:1", 90, 78;
             "$round bf16 $anyint|f64" => "wide_d wide_s:1", 90, 78;
             "$iround $anyint bf16" => "wide_d wide_s:1", 90, 78;
             "$iround? bf16 bf16" => "wide_d wide_s:1", 90, 78;
             "$round? bf16 f16" => "wide_d wide_s:1", 90, 78;
             "$round? f16 bf16" => "wide_d wide_s:1", 90, 78;
-            "f64 bf16" => "wide_d wide_s:1", 90, 78;
+            "$round? f64 bf16" => "wide_d wide_s:1", 90, 78;
             "rna satfinite@80/81? tf32 f32" => "d s:1", 80, 70;
             "rn|rz relu? satfinite@100/86? tf32 f32" => "d s:1", 90, 78;
             "rn satfinite relu? e4m3x2|e5m2x2 f32" => "wide_d s:1 s:1", 89, 78;

@@ -309,7 +309,6 @@ impl<'a> Checker<'a, '_> {
                 }
                 Ok(())
             }
-            Lop3 => require(4, |table| table < 256, "a truth table has 8 bits"),
             Applypriority | Discard | FenceProxy => {
                 require(1, |size| size == 128, "the size must be 128")
             }

@@ -1,0 +1,96 @@
+//! `warpsmith ptxas`: the command line and the messages of NVIDIA's ptxas.
+
+mod options;
+mod report;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use warpsmith::Error;
+
+use crate::{FAILURE, VERSION, files, print};
+use options::{Query, Request};
+use report::Report;
+
+/// The front end's offsets have 32 bits.
+const MOST_INPUT_BYTES: u64 = u32::MAX as u64 - 1;
+
+/// Runs the command, and gives its exit status.
+pub fn run(arguments: Vec<OsString>) -> i32 {
+    let request = match Request::parse(arguments) {
+        Ok(request) => request,
+        Err(message) => {
+            crate::complain(&report::line("fatal", &message));
+            return FAILURE;
+        }
+    };
+    if let Some(query) = request.query {
+        return print(&answer(query));
+    }
+    let mut report = Report::new(&request);
+    if let Err(message) = assemble(&request, &mut report) {
+        report.fatal(&message);
+    }
+    report.finish()
+}
+
+fn answer(query: Query) -> String {
+    match query {
+        Query::Help => options::help(),
+        // Callers parse the fourth line, and Triton keys its cache on the whole text.
+        Query::Version => format!(
+            "ptxas: warpsmith PTX assembler\n\
+             Open source under MIT OR Apache-2.0; not an NVIDIA product\n\
+             Accepts the command line of the ptxas in:\n\
+             Cuda compilation tools, release 13.0, V13.0.88\n\
+             warpsmith {VERSION}\n"
+        ),
+        Query::IsaVersions => ptx::Version::all().map(|version| format!("{version}\n")).collect(),
+        Query::Passes => codegen::passes()
+            .map(|pass| {
+                let kind = if pass.optional { "optional" } else { "required" };
+                format!("{:<20} {kind}  {}\n", pass.name, pass.summary)
+            })
+            .collect(),
+    }
+}
+
+/// Errors in the PTX go to `report`. Any other is the text of a fatal error.
+fn assemble(request: &Request, report: &mut Report) -> Result<(), String> {
+    let mut texts = Vec::new();
+    for path in request.files.iter().map(Path::new) {
+        let text = files::read(path, MOST_INPUT_BYTES);
+        texts.push(text.map_err(|error| {
+            format!("Input file '{}' could not be opened: {error}", report::shown(path))
+        })?);
+    }
+    let strings = request.strings.iter().map(|text| text.as_encoded_bytes());
+    let inputs: Vec<&[u8]> = texts.iter().map(Vec::as_slice).chain(strings).collect();
+    if inputs.is_empty() {
+        return Err("No input file; see --help".to_owned());
+    }
+    let refuse = |report: &mut Report, error: Error| {
+        report.text(&error.dumps);
+        report.diagnostics(&error.diagnostics);
+        "Ptx assembly aborted due to errors".to_owned()
+    };
+    if request.check_only {
+        let warnings = warpsmith::check(&inputs, request.options.arch)
+            .map_err(|error| refuse(report, error))?;
+        report.diagnostics(&warnings);
+        return Ok(());
+    }
+    let output = warpsmith::compile_files(&inputs, &request.options)
+        .map_err(|error| refuse(report, error))?;
+    report.output(&output);
+    if report.has_failed() {
+        return Ok(());
+    }
+    let path = request.output.as_deref().unwrap_or(Path::new("elf.o"));
+    let written = files::write(path, &output.cubin);
+    // The process is about to end, which frees these faster.
+    std::mem::forget((texts, output));
+    written.map_err(|error| {
+        format!("Output file '{}' could not be opened: {error}", report::shown(path))
+    })
+}

@@ -1,0 +1,171 @@
+//! What the command writes to standard error, in the forms that ptxas's callers parse.
+
+use std::path::Path;
+use std::time::Duration;
+
+use warpsmith::{Diagnostic, KernelReport, Output, Severity};
+
+use super::Request;
+use crate::FAILURE;
+
+/// Collects the messages, so that they go out in one write.
+pub struct Report<'a> {
+    request: &'a Request,
+    text: String,
+    failed: bool,
+}
+
+/// A message that names no place.
+pub fn line(kind: &str, message: &str) -> String {
+    format!("ptxas {kind:<8}: {message}\n")
+}
+
+/// A path with nothing in it that a terminal would act on.
+pub fn shown(path: &Path) -> String {
+    path.to_string_lossy().replace(char::is_control, "\u{fffd}")
+}
+
+impl<'a> Report<'a> {
+    pub fn new(request: &'a Request) -> Self {
+        let mut report = Self { request, text: String::new(), failed: false };
+        for warning in &request.warnings {
+            report.warning(warning);
+        }
+        report
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failed
+    }
+
+    /// Prints everything, and gives the exit status.
+    pub fn finish(self) -> i32 {
+        crate::complain(&self.text);
+        if self.failed { FAILURE } else { 0 }
+    }
+
+    pub fn text(&mut self, text: &str) {
+        self.text += text;
+    }
+
+    pub fn fatal(&mut self, message: &str) {
+        self.message(Severity::Fatal, message);
+    }
+
+    fn warning(&mut self, message: &str) {
+        self.message(Severity::Warning, message);
+    }
+
+    fn info(&mut self, message: &str) {
+        self.text += &line("info", message);
+    }
+
+    fn message(&mut self, severity: Severity, message: &str) {
+        if let Some(kind) = self.admit(severity) {
+            self.text += &line(kind, message);
+        }
+    }
+
+    /// The word under which a message is printed, if it is. An error marks the run as failed.
+    fn admit(&mut self, severity: Severity) -> Option<&'static str> {
+        let kind = match severity {
+            Severity::Warning if self.request.no_warnings => return None,
+            Severity::Warning if !self.request.warnings_are_errors => return Some("warning"),
+            Severity::Fatal => "fatal",
+            _ => "error",
+        };
+        self.failed = true;
+        Some(kind)
+    }
+
+    pub fn diagnostics(&mut self, diagnostics: &[Diagnostic]) {
+        for diagnostic in diagnostics {
+            let Some(kind) = self.admit(diagnostic.severity) else { continue };
+            let place = diagnostic.location.as_ref().map(|location| {
+                let file = match self.request.files.get(location.file) {
+                    Some(path) if path == "-" => "stdin".to_owned(),
+                    Some(path) => shown(Path::new(path)),
+                    None => "application ptx input".to_owned(),
+                };
+                format!("{file}, line {}; ", location.line)
+            });
+            let (place, message) = (place.unwrap_or_default(), &diagnostic.message);
+            self.text += &format!("ptxas {place}{kind:<8}: {message}\n{}", diagnostic.details());
+        }
+    }
+
+    pub fn output(&mut self, output: &Output) {
+        self.text(&output.dumps);
+        self.diagnostics(&output.warnings);
+        for kernel in &output.kernels {
+            self.resource_warnings(kernel);
+        }
+        if self.request.verbose {
+            self.info(&format!("{} bytes gmem", output.global_bytes));
+            for kernel in &output.kernels {
+                self.resources(kernel);
+            }
+        }
+        self.timings(&output.timings);
+    }
+
+    fn resource_warnings(&mut self, kernel: &KernelReport) {
+        let KernelReport { name, stack_bytes, .. } = kernel;
+        if self.request.warn_on_local_memory && *stack_bytes > 0 {
+            self.warning(&format!(
+                "Local memory used for function '{name}', size of stack frame: {stack_bytes} bytes"
+            ));
+        }
+        if self.request.warn_on_spills
+            && (kernel.spill_store_bytes > 0 || kernel.spill_load_bytes > 0)
+        {
+            self.warning(&format!(
+                "Registers are spilled to local memory in function '{name}', {}",
+                spills(kernel)
+            ));
+        }
+    }
+
+    fn resources(&mut self, kernel: &KernelReport) {
+        let KernelReport { name, registers, barriers, stack_bytes, shared_bytes, .. } = kernel;
+        self.info(&format!(
+            "Compiling entry function '{name}' for '{}'",
+            self.request.options.arch
+        ));
+        self.info(&format!(
+            "Function properties for {name}\n    {stack_bytes} bytes stack frame, {}",
+            spills(kernel)
+        ));
+        let mut used = format!("Used {registers} registers, used {barriers} barriers");
+        if *stack_bytes > 0 {
+            used += &format!(", {stack_bytes} bytes cumulative stack size");
+        }
+        if *shared_bytes > 0 {
+            used += &format!(", {shared_bytes} bytes smem");
+        }
+        self.info(&used);
+        self.info(&format!("Compile time = {:.3} ms", milliseconds(kernel.compile_time)));
+    }
+
+    fn timings(&mut self, timings: &[(&str, Duration)]) {
+        if timings.is_empty() {
+            return;
+        }
+        let total = timings.iter().map(|&(_, time)| time).sum();
+        for &(stage, time) in timings.iter().chain(&[("total", total)]) {
+            let share = 100.0 * time.div_duration_f64(total);
+            self.info(&format!("{stage:<20} {:>10.3} ms {share:>5.1}%", milliseconds(time)));
+        }
+    }
+}
+
+fn spills(kernel: &KernelReport) -> String {
+    format!(
+        "{} bytes spill stores, {} bytes spill loads",
+        kernel.spill_store_bytes, kernel.spill_load_bytes
+    )
+}
+
+fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}

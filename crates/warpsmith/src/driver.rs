@@ -1,0 +1,300 @@
+//! The whole compilation: parse the module, then lower and compile each kernel, then write the cubin.
+
+use std::borrow::Cow;
+use std::num::NonZeroUsize;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use lower::Layout;
+use ptx::{FuncId, Module, Span, Type};
+
+use crate::bounds::{self, Bounds};
+use crate::{Arch, Diagnostic, Error, KernelReport, Location, Options, Output, Severity, parallel};
+
+/// The PTX instructions that it takes to repay the start of a thread.
+const INSTRUCTIONS_PER_THREAD: usize = 2000;
+/// The failed kernels that are reported.
+const MOST_FAILURES: usize = 20;
+
+/// The input files, end to end.
+pub struct Sources<'a> {
+    text: Cow<'a, [u8]>,
+    ends: Vec<usize>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(files: &[&'a [u8]]) -> Self {
+        if let [] | [_] = files {
+            let text = files.first().copied().unwrap_or_default();
+            return Self { text: Cow::Borrowed(text), ends: vec![text.len()] };
+        }
+        // The newline gives even an empty file an offset of its own.
+        let (mut text, mut ends) = (Vec::new(), Vec::new());
+        for file in files {
+            text.extend_from_slice(file);
+            text.push(b'\n');
+            ends.push(text.len());
+        }
+        Self { text: Cow::Owned(text), ends }
+    }
+
+    fn locate(&self, span: Span) -> Location {
+        let (start, end) = (span.start as usize, span.end as usize);
+        let file = self.ends.partition_point(|&end| end <= start).min(self.ends.len() - 1);
+        let base = file.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        Location::new(
+            file,
+            &self.text[base..self.ends[file]],
+            start - base..end.saturating_sub(base),
+        )
+    }
+
+    fn publish(&self, diagnostics: Vec<ptx::Diagnostic>) -> Vec<Diagnostic> {
+        let publish = |diagnostic: ptx::Diagnostic| Diagnostic {
+            severity: match diagnostic.severity {
+                ptx::Severity::Warning => Severity::Warning,
+                ptx::Severity::Error => Severity::Error,
+                ptx::Severity::Fatal => Severity::Fatal,
+            },
+            message: diagnostic.message,
+            note: diagnostic.note,
+            location: diagnostic.span.map(|span| self.locate(span)),
+        };
+        diagnostics.into_iter().map(publish).collect()
+    }
+
+    fn error(&self, diagnostics: Vec<ptx::Diagnostic>) -> Error {
+        Error { diagnostics: self.publish(diagnostics), dumps: String::new() }
+    }
+
+    fn parse(&self) -> Result<Module<'_>, Error> {
+        ptx::parse_files(&self.text, &self.ends).map_err(|errors| self.error(errors))
+    }
+}
+
+fn fatal(message: String) -> ptx::Diagnostic {
+    ptx::Diagnostic::new(ptx::Severity::Fatal, None, message)
+}
+
+pub fn check(sources: &Sources, arch: Arch) -> Result<Vec<Diagnostic>, Error> {
+    let module = sources.parse()?;
+    check_target(&module, arch).map_err(|error| sources.error(vec![error]))?;
+    Ok(sources.publish(module.warnings))
+}
+
+fn check_target(module: &Module, arch: Arch) -> Result<(), ptx::Diagnostic> {
+    let target = module.target;
+    if target.arch.runs_on(arch.0) {
+        return Ok(());
+    }
+    let message = format!("PTX for .target {} cannot be assembled for {arch}", target.arch);
+    Err(ptx::Diagnostic::fatal(target.span, message))
+}
+
+pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
+    let fail = |error| sources.error(vec![error]);
+    check_pass_names(options).map_err(fail)?;
+    let mut timings = Timings::default();
+    let mut module = timings.measure("parse", || sources.parse())?;
+    let target = options.arch.cubin_target().ok_or_else(|| {
+        let problem = fatal(format!("Cannot generate code for {}", options.arch));
+        fail(
+            problem.with_note("warpsmith generates code for sm_90 and sm_90a: name one with -arch"),
+        )
+    })?;
+    check_target(&module, options.arch).map_err(fail)?;
+
+    let mut diagnostics = std::mem::take(&mut module.warnings);
+    if options.warn_on_doubles {
+        diagnostics.extend(uses_of_doubles(&module));
+    }
+    let module_cap = bounds::module_cap(options, &mut diagnostics);
+    let bounded =
+        |id: FuncId| (id, Bounds::new(&module[id], module_cap, options, &mut diagnostics));
+    let jobs: Vec<_> =
+        select_kernels(&module, options).map_err(fail)?.into_iter().map(bounded).collect();
+    let layout = timings.measure("lower", || Layout::new(&module)).map_err(fail)?;
+    let outcomes = parallel::map(
+        &jobs,
+        thread_count(&module, jobs.len(), options),
+        |&(id, _)| module[id].instructions.len(),
+        |&(id, bounds)| compile_kernel(&module, &layout, id, bounds, options),
+    );
+
+    let mut image = layout.into_cubin();
+    image.target = target;
+    image.ptx_sm = Some(module.target.arch.number).filter(|&number| number < options.arch.0.number);
+    let (mut kernels, mut dumps, mut failures) = (Vec::new(), String::new(), Vec::new());
+    for outcome in outcomes {
+        dumps += &outcome.dumps;
+        for (stage, time) in outcome.timings.0 {
+            timings.add(stage, time);
+        }
+        match outcome.kernel {
+            Ok((kernel, report)) => {
+                image.kernels.push(kernel);
+                kernels.push(report);
+            }
+            // A fault in a function is met again in each kernel that calls it.
+            Err(error) if failures.len() < MOST_FAILURES && !failures.contains(&error) => {
+                failures.push(error)
+            }
+            Err(_) => {}
+        }
+    }
+    if !failures.is_empty() {
+        diagnostics.append(&mut failures);
+        return Err(Error { diagnostics: sources.publish(diagnostics), dumps });
+    }
+    let cubin = timings.measure("write", || cubin::write(&image));
+    let globals = image.variables.iter().filter(|variable| variable.space == cubin::Space::Global);
+    Ok(Output {
+        cubin: cubin.map_err(|error| fail(fatal(format!("Cannot write the cubin: {error}"))))?,
+        kernels,
+        global_bytes: globals.map(|variable| variable.size).sum(),
+        warnings: sources.publish(diagnostics),
+        timings: if options.debugging.time_passes { timings.0 } else { Vec::new() },
+        dumps,
+    })
+}
+
+fn check_pass_names(options: &Options) -> Result<(), ptx::Diagnostic> {
+    let find = |name: &str| {
+        let pass = codegen::passes().find(|pass| pass.name == name);
+        pass.ok_or_else(|| fatal(format!("There is no pass called '{}'", name.escape_debug())))
+    };
+    for name in options.debugging.dump_after.iter().filter(|name| *name != "all") {
+        find(name)?;
+    }
+    for name in &options.debugging.disabled_passes {
+        if !find(name)?.optional {
+            return Err(fatal(format!("The pass '{name}' is required, and cannot be disabled")));
+        }
+    }
+    Ok(())
+}
+
+fn select_kernels(module: &Module, options: &Options) -> Result<Vec<FuncId>, ptx::Diagnostic> {
+    let wanted = &options.entries;
+    let is_wanted =
+        |&id: &FuncId| wanted.is_empty() || wanted.iter().any(|name| name == module[id].name);
+    let kernels: Vec<_> = module.kernels().filter(is_wanted).collect();
+    match wanted.iter().find(|&name| !kernels.iter().any(|&id| module[id].name == name)) {
+        Some(name) => Err(fatal(format!("Unknown function {}", name.escape_debug()))),
+        None => Ok(kernels),
+    }
+}
+
+/// A warning at the first double-precision instruction of each function.
+fn uses_of_doubles<'a>(module: &'a Module) -> impl Iterator<Item = ptx::Diagnostic> + 'a {
+    module.functions.iter().filter_map(|function| {
+        let mut instructions = function.instructions.iter();
+        let first = instructions
+            .find(|instruction| instruction.modifiers.types().contains(&Some(Type::F64)))?;
+        let message = format!(
+            "Program is doing double precision computations in function '{}'",
+            function.name
+        );
+        Some(ptx::Diagnostic::warning(first.span(), message))
+    })
+}
+
+fn thread_count(module: &Module, kernels: usize, options: &Options) -> usize {
+    let instructions: usize =
+        module.functions.iter().map(|function| function.instructions.len()).sum();
+    match (options.threads, kernels.min(instructions / INSTRUCTIONS_PER_THREAD)) {
+        (Some(threads), _) => threads.get(),
+        (None, 0 | 1) => 1,
+        (None, repaid) => thread::available_parallelism().map_or(1, NonZeroUsize::get).min(repaid),
+    }
+}
+
+/// What came of one kernel.
+struct Outcome {
+    kernel: Result<(cubin::Kernel, KernelReport), ptx::Diagnostic>,
+    timings: Timings,
+    dumps: String,
+}
+
+fn compile_kernel(
+    module: &Module,
+    layout: &Layout,
+    id: FuncId,
+    bounds: Bounds,
+    options: &Options,
+) -> Outcome {
+    let (start, mut timings) = (Instant::now(), Timings::default());
+    let lowering = lower::Options {
+        fmad: options.fmad,
+        target: options.arch.cubin_target().unwrap_or_default(),
+    };
+    let lowered =
+        match timings.measure("lower", || lower::lower_kernel(module, layout, id, &lowering)) {
+            Ok(lowered) => lowered,
+            Err(error) => return Outcome { kernel: Err(error), timings, dumps: String::new() },
+        };
+    let debugging = &options.debugging;
+    let back_end = codegen::Options {
+        max_registers: bounds.registers,
+        block_threads: bounds.block_threads,
+        optimize: options.optimize,
+        disabled_passes: debugging.disabled_passes.clone(),
+        dump_after: debugging.dump_after.clone(),
+        time_passes: debugging.time_passes,
+        serialize: debugging.serialize,
+    };
+    let code = match codegen::compile(lowered.function, &back_end) {
+        Ok(code) => code,
+        Err(codegen::Error { message, origin, dumps }) => {
+            let error = ptx::Diagnostic::fatal(origin.map_or(module[id].span, Span::at), message);
+            return Outcome { kernel: Err(error), timings, dumps };
+        }
+    };
+    timings.0.extend(code.timings);
+    let branches = code.indirect_branches.into_iter();
+    let kernel = cubin::Kernel {
+        code: code.bytes,
+        registers: code.registers,
+        frame_bytes: code.frame_bytes,
+        stack_bytes: code.frame_bytes,
+        max_threads: bounds.max_threads,
+        max_registers: bounds.stated_registers,
+        exit_offsets: code.exit_offsets,
+        constants: code.jump_table.iter().flat_map(|target| target.to_le_bytes()).collect(),
+        indirect_branches: branches
+            .map(|(offset, targets)| cubin::IndirectBranch { offset, targets })
+            .collect(),
+        ..lowered.info
+    };
+    let report = KernelReport {
+        name: kernel.name.clone(),
+        registers: kernel.registers,
+        barriers: kernel.barriers,
+        shared_bytes: kernel.shared_bytes,
+        stack_bytes: kernel.stack_bytes,
+        spill_store_bytes: code.spill_store_bytes,
+        spill_load_bytes: code.spill_load_bytes,
+        compile_time: start.elapsed(),
+    };
+    Outcome { kernel: Ok((kernel, report)), timings, dumps: code.dumps }
+}
+
+/// The time in each stage, in the order in which they first ran.
+#[derive(Default)]
+struct Timings(Vec<(&'static str, Duration)>);
+
+impl Timings {
+    fn add(&mut self, stage: &'static str, time: Duration) {
+        match self.0.iter_mut().find(|(name, _)| *name == stage) {
+            Some((_, total)) => *total += time,
+            None => self.0.push((stage, time)),
+        }
+    }
+
+    fn measure<T>(&mut self, stage: &'static str, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.add(stage, start.elapsed());
+        result
+    }
+}

@@ -1,0 +1,101 @@
+//! What a caller can ask of the compiler.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+
+use ptx::ArchSuffix;
+
+/// A GPU architecture, such as `sm_90`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arch(pub(crate) ptx::Arch);
+
+impl Arch {
+    /// Hopper.
+    pub const SM_90: Self = Self(ptx::Arch { number: 90, suffix: ArchSuffix::None });
+    /// Hopper, with the instructions that later chips lack.
+    pub const SM_90A: Self = Self(ptx::Arch { number: 90, suffix: ArchSuffix::Specific });
+
+    /// Reads a name such as `sm_90a` or `compute_80`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        ptx::Arch::from_name(name).map(Self)
+    }
+
+    /// Whether warpsmith generates code for it. PTX can be [checked](crate::check) for any.
+    pub fn is_supported(self) -> bool {
+        self.cubin_target().is_some()
+    }
+
+    pub(crate) fn cubin_target(self) -> Option<cubin::Target> {
+        match self {
+            Self::SM_90 => Some(cubin::Target::Sm90),
+            Self::SM_90A => Some(cubin::Target::Sm90a),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// How to compile. Start from the default and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The chip to generate code for; `sm_90` by default.
+    pub arch: Arch,
+    /// Whether to run the optional passes; on by default.
+    pub optimize: bool,
+    /// Whether a multiply and an add that name no rounding may be fused; on by default.
+    pub fmad: bool,
+    /// The most registers for a kernel that has no `.maxnreg`, `.maxntid` or `.reqntid`.
+    pub max_registers: Option<u32>,
+    /// The `.maxntid` of kernels that have none. It gives way to [`Self::max_registers`].
+    pub max_threads: Option<[u32; 3]>,
+    /// The `.minnctapersm` of kernels that have none. It gives way to [`Self::max_registers`].
+    pub min_blocks: Option<u32>,
+    /// Lets the last three options win over a kernel's own directives.
+    pub override_directives: bool,
+    /// The kernels to compile, by name; all of them if this is empty.
+    pub entries: Vec<String>,
+    /// Warns of each function that computes with doubles.
+    pub warn_on_doubles: bool,
+    /// The most threads to use; by default, as many as the input repays and the machine has.
+    pub threads: Option<NonZeroUsize>,
+    /// Switches for work on the compiler.
+    pub debugging: Debugging,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            arch: Arch::SM_90,
+            optimize: true,
+            fmad: true,
+            max_registers: None,
+            max_threads: None,
+            min_blocks: None,
+            override_directives: false,
+            entries: Vec::new(),
+            warn_on_doubles: false,
+            threads: None,
+            debugging: Debugging::default(),
+        }
+    }
+}
+
+/// Switches for finding a slow or faulty pass. Pass names and dumps may change in any release.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Debugging {
+    /// Fills in [`Output::timings`](crate::Output::timings).
+    pub time_passes: bool,
+    /// The passes after which to print the program, or `all`.
+    pub dump_after: Vec<String>,
+    /// Optional passes to skip.
+    pub disabled_passes: Vec<String>,
+    /// Lets every instruction finish before the next one starts.
+    pub serialize: bool,
+}
