@@ -1,1 +1,27 @@
-//! Internal to warpsmith: a SASS emulator.
+//! Internal to warpsmith: runs sm_90 cubins on the CPU, and fails where a GPU might misbehave.
+//!
+//! A [`Device`] holds one module and its memory. Results are computed as if every instruction
+//! finished at once; beside that, a checker follows stall counts, scoreboards and reuse flags, and
+//! reports any access that hardware would not have ordered.
+//!
+//! The emulator is unhelpful wherever hardware may be. Registers, shared and local memory start as
+//! garbage. A diverged warp stays split until told to converge. A warp runs far ahead of the others.
+//! Buffers straddle a multiple of 4 GiB, so a lost carry in an address faults.
+//!
+//! Approximations: `MUFU` gives the nearest value, not the hardware's bits; `FCHK` tests exponent
+//! ranges; memory is sequentially consistent, so a missing fence goes unseen; a cluster is one block.
+
+mod block;
+mod device;
+mod error;
+mod exec;
+mod float;
+mod hazard;
+mod latency;
+mod memory;
+mod program;
+mod registers;
+mod warp;
+
+pub use device::{Device, Launch, Options, Stats};
+pub use error::{Error, ErrorKind};

@@ -1,0 +1,238 @@
+//! The driver's part: loading a module, managing memory, and checking and starting launches.
+
+use std::io::Write;
+
+use cubin::{Kernel, Module, Space};
+use sass::sm90::abi;
+
+use crate::block::{self, Grid};
+use crate::error::{Result, fail};
+use crate::memory::{self, GlobalMemory};
+use crate::program::Program;
+
+const BUFFER_ALIGN: u64 = 256;
+const MAX_VARIABLE_BYTES: u64 = 1 << 32;
+const MAX_STACK_BYTES: u32 = 512 * 1024;
+const MULTIPROCESSORS: u32 = 132;
+
+/// How a [`Device`] behaves.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// A launch fails after this many warp instructions.
+    pub instruction_limit: u64,
+    /// The least stack that a thread gets, as `cuCtxSetLimit` sets it.
+    pub stack_bytes: u32,
+    /// Units in the last place added to each inexact `MUFU` result. A routine that refines such a
+    /// result should give the same answers at -1, 0 and 1.
+    pub mufu_error: i32,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { instruction_limit: 20_000_000, stack_bytes: 1024, mufu_error: 0 }
+    }
+}
+
+/// The arguments of `cuLaunchKernel`.
+#[derive(Clone, Debug)]
+pub struct Launch<'a> {
+    pub kernel: &'a str,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    /// The bytes of each parameter.
+    pub args: &'a [Vec<u8>],
+}
+
+/// What a launch did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    /// Instructions issued, each counted once for a warp or for a diverged part of one.
+    pub warp_instructions: u64,
+    /// The sum of their stall counts.
+    pub stall_cycles: u64,
+}
+
+/// An emulated GPU with one module loaded.
+pub struct Device {
+    module: Module,
+    program: Program,
+    options: Options,
+    memory: GlobalMemory,
+    /// The generic address of each variable.
+    variables: Vec<u64>,
+    /// Banks 0 and 3 have generic addresses too, so they live in global memory.
+    driver_bank: u64,
+    user_bank: u64,
+    launches: u64,
+}
+
+impl Device {
+    /// Loads a cubin.
+    pub fn load(cubin: &[u8], options: Options) -> Result<Self> {
+        let module = match cubin::read(cubin) {
+            Ok(module) => module,
+            Err(error) => fail!(Launch, "{error}"),
+        };
+        let mut memory = GlobalMemory::default();
+        let ends = module.variables.iter().map(|variable| match variable.space {
+            Space::Const { offset } => (u64::from(offset) + variable.size).next_multiple_of(16),
+            Space::Global => 0,
+        });
+        let bank_align = abi::BANK_BYTES.into();
+        let user_bank = memory.allocate(vec![0; ends.max().unwrap_or(0) as usize], bank_align);
+        let driver_bank = memory.allocate(vec![0; abi::BANK_BYTES as usize], bank_align);
+        let mut variables = Vec::new();
+        for variable in &module.variables {
+            if variable.size > MAX_VARIABLE_BYTES {
+                fail!(Unsupported, "variable '{}' is larger than 4 GiB", variable.name);
+            }
+            let align = BUFFER_ALIGN.max(variable.align.into());
+            variables.push(match variable.space {
+                Space::Const { offset } => user_bank + u64::from(offset),
+                Space::Global => memory.allocate(vec![0; variable.size as usize], align),
+            });
+        }
+        let program = Program::new(&module)?;
+        let mut device = Self {
+            module,
+            program,
+            options,
+            memory,
+            variables,
+            driver_bank,
+            user_bank,
+            launches: 0,
+        };
+        device.initialise_variables()?;
+        Ok(device)
+    }
+
+    fn initialise_variables(&mut self) -> Result {
+        for (variable, &address) in self.module.variables.iter().zip(&self.variables) {
+            self.memory.bytes(address, variable.init.len())?.copy_from_slice(&variable.init);
+            for relocation in &variable.relocations {
+                let target = match self.module.variables[relocation.variable].space {
+                    Space::Const { offset } if !relocation.generic => offset.into(),
+                    _ => self.variables[relocation.variable],
+                };
+                let value = target.wrapping_add_signed(relocation.addend).to_le_bytes();
+                self.memory.bytes(address + relocation.offset, 8)?.copy_from_slice(&value);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// Makes a buffer holding `bytes`, and returns its address, a multiple of 256.
+    pub fn allocate(&mut self, bytes: &[u8]) -> u64 {
+        self.memory.allocate(bytes.to_vec(), BUFFER_ALIGN)
+    }
+
+    /// Device memory, to read or to write.
+    pub fn memory(&mut self, address: u64, size: usize) -> Result<&mut [u8]> {
+        self.memory.bytes(address, size)
+    }
+
+    /// The address and size of a module's variable, as `cuModuleGetGlobal` gives them.
+    pub fn variable(&self, name: &str) -> Option<(u64, usize)> {
+        let index = self.module.variables.iter().position(|variable| variable.name == name)?;
+        Some((self.variables[index], self.module.variables[index].size as usize))
+    }
+
+    /// Runs a kernel to its end. `trace` gets a line for each instruction, with its results.
+    pub fn launch(&mut self, launch: &Launch<'_>, trace: Option<&mut dyn Write>) -> Result<Stats> {
+        let Some(index) = self.module.kernels.iter().position(|k| k.name == launch.kernel) else {
+            fail!(Launch, "the module has no kernel '{}'", launch.kernel);
+        };
+        let kernel = &self.module.kernels[index];
+        check(kernel, launch)?;
+        self.launches += 1;
+        let driver_bank = self.driver_bank_contents(kernel, launch);
+        self.memory.bytes(self.driver_bank, driver_bank.len())?.copy_from_slice(&driver_bank);
+        let user_bank = self.memory.buffer(self.user_bank).to_vec();
+        let addresses = self.module.address_table.iter().map(|&variable| self.variables[variable]);
+        let addresses: Vec<u8> = addresses.flat_map(u64::to_le_bytes).collect();
+        // ptxas declares the largest possible stack when recursion leaves the size unknown.
+        let declared_stack = if kernel.stack_bytes == u32::MAX { 0 } else { kernel.stack_bytes };
+        let grid = Grid {
+            program: &self.program,
+            entry: self.program.entry(index),
+            kernel,
+            launch,
+            options: self.options,
+            banks: [&driver_bank, &[], &kernel.constants, &user_bank, &addresses],
+            shared_bytes: kernel.shared_bytes + launch.dynamic_shared_bytes,
+            stack_bytes: declared_stack.max(self.options.stack_bytes).min(MAX_STACK_BYTES),
+        };
+        block::run_grid(&grid, &mut self.memory, trace)
+    }
+
+    fn driver_bank_contents(&self, kernel: &Kernel, launch: &Launch<'_>) -> Vec<u8> {
+        let base = usize::from(abi::PARAMETER_BASE);
+        let mut bank = memory::garbage_bytes(base + kernel.param_bytes() as usize);
+        let mut put = |offset: u16, words: &[u32]| {
+            let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+            bank[offset.into()..][..bytes.len()].copy_from_slice(&bytes);
+        };
+        let pair = |value: u64| [value as u32, (value >> 32) as u32];
+        put(abi::NTID, &launch.block);
+        put(abi::NCTAID, &launch.grid);
+        put(abi::LOCAL_BASE, &pair(memory::LOCAL_WINDOW));
+        put(abi::STACK_POINTER, &[memory::STACK_TOP]);
+        put(abi::DYNAMIC_SHARED_SIZE, &[launch.dynamic_shared_bytes]);
+        put(abi::GRID_ID, &pair(self.launches));
+        put(abi::ENV_REGISTERS, &[0; 32]);
+        put(abi::CONSTANT_BASE, &pair(self.user_bank));
+        put(abi::NSMID, &[MULTIPROCESSORS]);
+        put(abi::RESERVED_SHARED_SIZE, &[abi::RESERVED_SHARED_BYTES]);
+        put(abi::IS_EXPLICIT_CLUSTER, &[kernel.cluster_shape.is_some().into()]);
+        put(abi::CLUSTER_NCTAID, &[1; 3]);
+        put(abi::CLUSTER_RECIPROCALS, &[1f32.to_bits(); 3]);
+        put(abi::NCLUSTERID, &launch.grid);
+        put(abi::CLUSTER_NCTARANK, &[1]);
+        put(abi::CURRENT_GRAPH_EXEC, &pair(0));
+        put(abi::PARAMETER_ADDRESS, &pair(self.driver_bank + base as u64));
+        put(abi::GLOBAL_DESCRIPTOR, &pair(memory::DESCRIPTOR));
+        for (param, bytes) in kernel.params.iter().zip(launch.args) {
+            bank[base + param.offset as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+        bank
+    }
+}
+
+/// Refuses what the driver would refuse.
+fn check(kernel: &Kernel, launch: &Launch<'_>) -> Result {
+    let Kernel { name, registers, .. } = kernel;
+    let volume = |shape: [u32; 3]| shape.iter().fold(1u64, |v, &n| v.saturating_mul(n.into()));
+    let (block, threads) = (launch.block, volume(launch.block));
+    let most = kernel.max_threads.map_or(u64::MAX, volume).min(abi::MAX_THREADS_PER_BLOCK.into());
+    if !(1..=most).contains(&threads) || kernel.required_threads.is_some_and(|r| r != block) {
+        fail!(Launch, "'{name}' cannot run in blocks of {block:?} threads");
+    }
+    if launch.grid.contains(&0) || launch.grid[1].max(launch.grid[2]) > 0xffff {
+        fail!(Launch, "there can be no grid of {:?} blocks", launch.grid);
+    }
+    // Each quarter of a multiprocessor has its own registers, so warps count in fours.
+    let allotted = u64::from(*registers).next_multiple_of(abi::REGISTER_GRANULE.into());
+    let needed = allotted * threads.next_multiple_of(4 * u64::from(abi::WARP_SIZE));
+    if *registers > abi::MAX_REGISTERS || needed > abi::REGISTERS_PER_SM.into() {
+        fail!(Launch, "'{name}' has too many registers ({registers}) for {threads} threads");
+    }
+    let shared = u64::from(kernel.shared_bytes) + u64::from(launch.dynamic_shared_bytes);
+    if shared > u64::from(abi::SHARED_BYTES_PER_SM - abi::RESERVED_SHARED_BYTES) {
+        fail!(Launch, "'{name}' asks for {shared} bytes of shared memory");
+    }
+    if kernel.cluster_shape.is_some_and(|shape| volume(shape) > 1) {
+        fail!(Unsupported, "'{name}' runs in clusters of several blocks");
+    }
+    let wanted: Vec<usize> = kernel.params.iter().map(|param| param.size as usize).collect();
+    let given: Vec<usize> = launch.args.iter().map(Vec::len).collect();
+    if wanted != given {
+        fail!(Launch, "'{name}' takes parameters of {wanted:?} bytes, but was given {given:?}");
+    }
+    Ok(())
+}

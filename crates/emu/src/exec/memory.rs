@@ -1,0 +1,229 @@
+//! Loads, stores and atomics. The threads of a warp go in the order of their lanes.
+
+use std::array::from_fn;
+
+use sass::mods::{AtomOp, AtomType, Round, Space, Width};
+use sass::sm90::abi;
+use sass::{Opcode, OperandKind, RZ, URZ};
+
+use super::Step;
+use super::integer::extend;
+use crate::error::{Error, Result, fail};
+use crate::float::Format;
+use crate::memory::{self, Place, STACK_TOP};
+use crate::registers::{Lanes, has_lane, lanes_of};
+
+/// The source that follows the three of an address.
+const DATA: usize = 3;
+
+fn read(bytes: &[u8]) -> u128 {
+    let mut value = [0; 16];
+    value[..bytes.len()].copy_from_slice(bytes);
+    u128::from_le_bytes(value)
+}
+
+fn write(bytes: &mut [u8], value: u128) {
+    bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
+}
+
+fn widen(value: u128, width: Width) -> u128 {
+    match width {
+        Width::S8 => value as i8 as u128,
+        Width::S16 => value as i16 as u128,
+        _ => value,
+    }
+}
+
+/// The format of each element of a float atomic.
+fn element_format(kind: AtomType) -> Option<Format> {
+    use AtomType::*;
+    match kind {
+        U32 | S32 | U64 | S64 | B128 => None,
+        F16x2 | F16x4 | F16x8 => Some(Format::F16),
+        Bf16x2 | Bf16x4 | Bf16x8 => Some(Format::Bf16),
+        F32 | F32x2 | F32x4 => Some(Format::F32),
+        F64 => Some(Format::F64),
+    }
+}
+
+/// What an atomic leaves in memory. `new` is the second operand of a comparing one.
+fn update(operation: AtomOp, kind: AtomType, old: u128, data: u128, new: u128) -> u128 {
+    let bits = 32 * u32::from(kind.registers());
+    if let Some(format) = element_format(kind) {
+        let ftz = format == Format::F32;
+        return (0..bits).step_by(format.bits() as usize).fold(0, |all, at| {
+            let [a, b] = [old, data].map(|x| format.flush(ftz, (x >> at) as u64 & format.mask()));
+            let element = match operation {
+                AtomOp::Min | AtomOp::Max => format.min_max(a, b, operation == AtomOp::Min),
+                _ => format.flush(ftz, format.add(a, b, Round::Rn)),
+            };
+            all | u128::from(element) << at
+        });
+    }
+    let signed = matches!(kind, AtomType::S32 | AtomType::S64);
+    let number = |value: &u128| extend(*value as u64, bits.min(64), signed);
+    match operation {
+        AtomOp::Add => old.wrapping_add(data),
+        AtomOp::PopcInc => old + 1,
+        AtomOp::Min => std::cmp::min_by_key(old, data, number),
+        AtomOp::Max => std::cmp::max_by_key(old, data, number),
+        AtomOp::Inc if old >= data => 0,
+        AtomOp::Inc => old + 1,
+        AtomOp::Dec if old == 0 || old > data => data,
+        AtomOp::Dec => old - 1,
+        AtomOp::And => old & data,
+        AtomOp::Or => old | data,
+        AtomOp::Xor => old ^ data,
+        AtomOp::Exch => data,
+        AtomOp::Cas | AtomOp::Cast | AtomOp::CastSpin if old == data => new,
+        AtomOp::Cas | AtomOp::Cast | AtomOp::CastSpin => old,
+    }
+}
+
+impl Step<'_> {
+    /// Where each thread's access goes.
+    pub(super) fn places(&mut self) -> Result<Lanes<Place>> {
+        use Opcode::*;
+        let (opcode, offset) = (self.instruction.opcode, self.raw(2)[0]);
+        if matches!(opcode, Lds | Sts | Atoms | Ldl | Stl | Cctll) {
+            let place =
+                if matches!(opcode, Lds | Sts | Atoms) { Place::Shared } else { Place::Local };
+            let offset = offset.wrapping_add(self.raw(1)[0]);
+            return Ok(self.raw(0).map(|base| place(base.wrapping_add(offset))));
+        }
+        if self.src(1).kind != OperandKind::UReg(URZ) && !memory::is_descriptor(self.raw64(1)[0]) {
+            fail!(
+                Memory,
+                "the descriptor is neither a cache policy nor the one at c[0x0][{:#x}]",
+                abi::GLOBAL_DESCRIPTOR
+            );
+        }
+        let place =
+            if matches!(opcode, Ldg | Stg | Atomg) { Place::Global } else { Place::of_generic };
+        Ok(self.raw64(0).map(|base| place(base.wrapping_add_signed((offset as i32).into()))))
+    }
+
+    fn bytes(&mut self, lane: usize, place: Place, size: usize) -> Result<&mut [u8]> {
+        let (address, bytes) = match place {
+            Place::Global(address) => (address, self.global.bytes(address, size)),
+            Place::Shared(address) => {
+                let (base, address) = (abi::RESERVED_SHARED_BYTES.into(), address.into());
+                (address, memory::slice("shared", self.shared, base, address, size))
+            }
+            Place::Local(address) => {
+                let stack_bytes = self.grid.stack_bytes as usize;
+                if self.warp.local.is_empty() {
+                    self.warp.local = memory::garbage_bytes(32 * stack_bytes);
+                }
+                let stack = &mut self.warp.local[lane * stack_bytes..][..stack_bytes];
+                let (base, address) = ((STACK_TOP - self.grid.stack_bytes).into(), address.into());
+                (address, memory::slice("local", stack, base, address, size))
+            }
+        };
+        if address % size as u64 != 0 {
+            fail!(Memory, "lane {lane}: address {address:#x} is not a multiple of {size}");
+        }
+        bytes.map_err(|error| Error { message: format!("lane {lane}: {}", error.message), ..error })
+    }
+
+    fn tuple(&mut self, index: usize, registers: u8) -> Lanes<u128> {
+        (0..registers).fold([0; 32], |values, word| {
+            let words = self.word(index, word);
+            from_fn(|lane| values[lane] | u128::from(words[lane]) << (32 * word))
+        })
+    }
+
+    fn set_tuple(&mut self, registers: u8, values: &Lanes<u128>) {
+        for word in 0..registers {
+            self.set_word(0, word, |lane| (values[lane] >> (32 * word)) as u32);
+        }
+    }
+
+    pub(super) fn load(&mut self) -> Result {
+        let (places, width, mut values) = (self.places()?, self.get::<Width>(), [0; 32]);
+        for lane in lanes_of(self.lanes()) {
+            values[lane] =
+                widen(read(self.bytes(lane, places[lane], width.bytes().into())?), width);
+        }
+        self.set_tuple(width.registers(), &values);
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self) -> Result {
+        let (places, width) = (self.places()?, self.get::<Width>());
+        let values = self.tuple(DATA, width.registers());
+        for lane in lanes_of(self.lanes()) {
+            write(self.bytes(lane, places[lane], width.bytes().into())?, values[lane]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn atomic(&mut self) -> Result {
+        use AtomOp::*;
+        let (places, operation, kind) = (self.places()?, self.get(), self.get::<AtomType>());
+        let registers = kind.registers();
+        let (data, new) = (self.tuple(DATA, registers), self.tuple(DATA + 1, registers));
+        let shared_has_it = matches!(operation, Exch | Cas | Cast | CastSpin)
+            || matches!(kind, AtomType::U32 | AtomType::S32);
+        let (mut results, mut done) = ([0; 32], 0);
+        for lane in lanes_of(self.lanes()) {
+            let is_possible = match places[lane] {
+                Place::Global(_) => true,
+                Place::Shared(_) => shared_has_it && self.instruction.opcode != Opcode::Red,
+                Place::Local(_) => false,
+            };
+            if is_possible {
+                let bytes = self.bytes(lane, places[lane], 4 * usize::from(registers))?;
+                let old = read(bytes);
+                write(bytes, update(operation, kind, old, data[lane], new[lane]));
+                let gives_success = matches!(operation, Cast | CastSpin);
+                results[lane] = if gives_success { (old == data[lane]).into() } else { old };
+                done |= 1 << lane;
+            } else if !self.keeps_predicate(1) {
+                fail!(Memory, "lane {lane}: there is no such atomic for {:x?}", places[lane]);
+            }
+        }
+        self.set_tuple(registers, &results);
+        self.set_predicate(1, |lane| has_lane(done, lane));
+        Ok(())
+    }
+
+    pub(super) fn qspc(&mut self) -> Result {
+        let (places, space) = (self.places()?, self.get());
+        if self.instruction.dsts.get(1).is_some_and(|d| d.kind != OperandKind::Reg(RZ)) {
+            fail!(Unsupported, "the meaning of this register result is not known");
+        }
+        self.set_predicate(0, |lane| match places[lane] {
+            Place::Global(_) => space == Space::Global,
+            Place::Local(_) => space == Space::Local,
+            Place::Shared(_) => matches!(space, Space::Shared | Space::Cluster),
+        });
+        Ok(())
+    }
+
+    /// An indexed load past the bank's end gives garbage, since compilers may hoist such loads.
+    pub(super) fn load_constant(&mut self) -> Result {
+        let (constant, index) =
+            if self.instruction.opcode == Opcode::Ldc { (1, 0) } else { (0, 1) };
+        let OperandKind::Const { bank, offset } = self.src(constant).kind else {
+            fail!(Illegal, "there is no constant to load");
+        };
+        let is_indexed =
+            !matches!(self.src(index).kind, OperandKind::Reg(RZ) | OperandKind::UReg(URZ));
+        let (indices, width, mut values) = (self.raw(index), self.get::<Width>(), [0; 32]);
+        let size = usize::from(width.bytes());
+        for lane in lanes_of(self.lanes()) {
+            let address = usize::from(offset.wrapping_add(indices[lane] as u16));
+            if address % size != 0 {
+                fail!(Memory, "lane {lane}: address {address:#x} is not a multiple of {size}");
+            }
+            if !is_indexed && address >= self.bank(bank).len() {
+                fail!(Memory, "constant bank {bank} has only {:#x} bytes", self.bank(bank).len());
+            }
+            let [low, high] = [0, 4].map(|at| u128::from(self.constant(bank, address + at)));
+            values[lane] = widen((high << 32 | low) & ((1 << (8 * size)) - 1), width);
+        }
+        self.set_tuple(width.registers(), &values);
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! A module's code, relocated and decoded, as one array.
+
+use cubin::{CodeField, CodeRelocation, Module, Routine};
+use sass::{DecodeError, Instruction, sm90};
+
+use crate::error::{Result, fail};
+
+const CODE_BASE: u64 = 0x6e12_3456_0000;
+const WORD_BYTES: u64 = 16;
+
+/// An instruction's index in the [`Program`].
+pub type Pc = usize;
+
+pub struct Program {
+    /// A word that does not decode is an error only if it runs.
+    words: Vec<std::result::Result<Instruction, DecodeError>>,
+    /// The start and name of each kernel, then of each function.
+    routines: Vec<(Pc, String)>,
+}
+
+impl Program {
+    pub fn new(module: &Module) -> Result<Self> {
+        let kernels = module.kernels.iter().map(|k| (&k.name, &k.code, &k.code_relocations));
+        let functions = module.functions.iter().map(|f| (&f.name, &f.code, &f.code_relocations));
+        let (mut words, mut routines, mut relocations) = (Vec::new(), Vec::new(), Vec::new());
+        for (name, code, own_relocations) in kernels.chain(functions) {
+            let start = words.len();
+            routines.push((start, name.clone()));
+            relocations.extend(own_relocations.iter().map(|relocation| (start, relocation)));
+            words.extend(code.as_chunks().0.iter().map(|word| u128::from_le_bytes(*word)));
+            // Running off the end of a routine must not enter the next one.
+            words.push(0);
+        }
+        for (start, &CodeRelocation { offset, field, target, addend }) in relocations {
+            let target = routines.get(match target {
+                Routine::Kernel(index) => index,
+                Routine::Function(index) => module.kernels.len() + index,
+            });
+            let word = words.get_mut(start + offset as usize / WORD_BYTES as usize);
+            let (Some(word), Some(&(target, _))) = (word, target) else {
+                fail!(Launch, "the relocation at {offset:#x} is outside the module's code");
+            };
+            let address = u128::from(Self::address(target).wrapping_add_signed(addend));
+            *word |= match field {
+                CodeField::Low32 => (address & 0xffff_ffff) << 32,
+                CodeField::High32 => address >> 32 << 32,
+                CodeField::Call => (address >> 2 & 0xff) << 16 | address >> 10 << 34,
+            };
+        }
+        Ok(Self { words: words.into_iter().map(sm90::decode).collect(), routines })
+    }
+
+    pub fn entry(&self, kernel: usize) -> Pc {
+        self.routines[kernel].0
+    }
+
+    pub fn address(pc: Pc) -> u64 {
+        CODE_BASE + WORD_BYTES * pc as u64
+    }
+
+    pub fn pc_at(&self, address: u64) -> Result<Pc> {
+        let offset = address.wrapping_sub(CODE_BASE);
+        if offset % WORD_BYTES != 0 || offset / WORD_BYTES >= self.words.len() as u64 {
+            fail!(Illegal, "the target {address:#x} is not an instruction");
+        }
+        Ok((offset / WORD_BYTES) as Pc)
+    }
+
+    pub fn fetch(&self, pc: Pc) -> Result<&Instruction> {
+        match &self.words[pc] {
+            Ok(instruction) => Ok(instruction),
+            Err(error) => fail!(Illegal, "{error}"),
+        }
+    }
+
+    fn routine(&self, pc: Pc) -> &(Pc, String) {
+        &self.routines[self.routines.partition_point(|&(start, _)| start <= pc) - 1]
+    }
+
+    pub fn routine_name(&self, pc: Pc) -> &str {
+        &self.routine(pc).1
+    }
+
+    /// The instruction as in a listing: its offset in its routine, then its text.
+    pub fn describe(&self, pc: Pc) -> String {
+        let offset = WORD_BYTES * (pc - self.routine(pc).0) as u64;
+        match &self.words[pc] {
+            Ok(instruction) => format!("/*{offset:04x}*/ {}", sm90::print(instruction, offset)),
+            Err(_) => format!("/*{offset:04x}*/"),
+        }
+    }
+}

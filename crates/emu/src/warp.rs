@@ -1,0 +1,194 @@
+//! A warp's control state: the parts it has split into, and what brings them together again.
+//!
+//! Parts merge only when released by the same `BSYNC` or `WARPSYNC`, never by meeting at an address.
+//! The last ready part runs until it blocks, exits or yields.
+
+use crate::hazard::Timeline;
+use crate::program::Pc;
+use crate::registers::{Lanes, Registers, has_lane, lanes_of, lanes_where};
+
+/// What a `WARPSYNC` does with the threads once they are all there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rendezvous {
+    /// Threads go on together, whatever their masks.
+    Plain,
+    /// Threads with different masks go on apart.
+    Exclusive,
+    /// The threads of one mask run one body together, even if they came from different addresses.
+    Collective,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Ready,
+    /// Ready, but not holding up any `BSYNC` until it runs again.
+    Yielded,
+    Bsync(u8),
+    Warpsync(Rendezvous),
+    BlockBarrier(u8),
+}
+
+/// Threads of a warp that run in step.
+#[derive(Clone)]
+pub struct Part {
+    pub lanes: u32,
+    /// The next instruction to run.
+    pub pc: Pc,
+    pub state: State,
+    pub timeline: Timeline,
+}
+
+impl Part {
+    pub fn can_run(&self) -> bool {
+        matches!(self.state, State::Ready | State::Yielded)
+    }
+}
+
+pub struct Warp {
+    /// The warp's number in its block.
+    pub index: u32,
+    pub registers: Registers,
+    /// Each thread's stack, made on first use.
+    pub local: Vec<u8>,
+    /// The threads that have not exited.
+    pub live: u32,
+    pub parts: Vec<Part>,
+    /// B0 to B15: for each thread, those that it is to converge with.
+    pub barriers: [Lanes; 16],
+    /// The mask that each thread gave to the `WARPSYNC` it waits at.
+    pub sync_masks: Lanes,
+    /// Where each thread goes at the indirect branch being executed.
+    pub targets: Lanes<Pc>,
+    /// Where each thread goes at `ENDCOLLECTIVE`.
+    pub resume: Lanes<Option<Pc>>,
+    /// The count and the truth that the last reducing `BAR` gave.
+    pub reduction: (u32, bool),
+}
+
+impl Warp {
+    pub fn new(index: u32, live: u32, entry: Pc, registers: Registers) -> Self {
+        let part =
+            Part { lanes: live, pc: entry, state: State::Ready, timeline: Timeline::default() };
+        Self {
+            index,
+            registers,
+            local: Vec::new(),
+            live,
+            parts: vec![part],
+            barriers: [[0; 32]; 16],
+            sync_masks: [0; 32],
+            targets: [0; 32],
+            resume: [None; 32],
+            reduction: (0, false),
+        }
+    }
+
+    /// Moves those of `lanes` that are in `part` to `pc` and `state`, splitting it if others stay.
+    pub fn send(&mut self, part: usize, lanes: u32, pc: Pc, state: State) {
+        let source = &mut self.parts[part];
+        let lanes = lanes & source.lanes;
+        if lanes == source.lanes {
+            (source.pc, source.state) = (pc, state);
+        } else if lanes != 0 {
+            source.lanes &= !lanes;
+            let mut timeline = source.timeline.clone();
+            timeline.narrow(lanes);
+            source.timeline.narrow(source.lanes);
+            self.parts.push(Part { lanes, pc, state, timeline });
+        }
+    }
+
+    /// Sends each of `lanes` to its own target.
+    pub fn branch(&mut self, part: usize, mut lanes: u32, targets: &Lanes<Pc>) {
+        while let Some(first) = lanes_of(lanes).next() {
+            let together = lanes_where(lanes, |lane| targets[lane] == targets[first]);
+            self.send(part, together, targets[first], State::Ready);
+            lanes &= !together;
+        }
+        // Hardware may run either side first, so half the warps try each order.
+        if self.index % 2 == 1 {
+            self.parts[part..].rotate_left(1);
+        }
+    }
+
+    pub fn exit(&mut self, part: usize, lanes: u32) {
+        self.live &= !lanes;
+        self.parts[part].lanes &= !lanes;
+        self.parts.retain(|part| part.lanes != 0);
+        self.release();
+    }
+
+    /// Lets every other part run first.
+    pub fn give_way(&mut self, part: usize) {
+        self.parts[part].state = State::Yielded;
+        self.parts[..=part].rotate_right(1);
+        self.release();
+    }
+
+    /// Takes `lanes` out of a convergence barrier.
+    pub fn leave(&mut self, barrier: u8, lanes: u32) {
+        for (lane, members) in self.barriers[usize::from(barrier)].iter_mut().enumerate() {
+            *members = if has_lane(lanes, lane) { 0 } else { *members & !lanes };
+        }
+    }
+
+    fn lanes_in(&self, state: State) -> u32 {
+        self.parts.iter().filter(|part| part.state == state).fold(0, |all, part| all | part.lanes)
+    }
+
+    /// Wakes the threads whose `BSYNC` or `WARPSYNC` has all that it waits for.
+    pub fn release(&mut self) {
+        while let Some((lanes, state)) = self.parts.iter().find_map(|part| self.complete(part)) {
+            if let State::Bsync(barrier) = state {
+                self.leave(barrier, lanes);
+            }
+            self.wake(lanes, state == State::Warpsync(Rendezvous::Collective));
+        }
+    }
+
+    /// The threads that can go on along with some of `part`, if any.
+    fn complete(&self, part: &Part) -> Option<(u32, State)> {
+        let waiting = self.lanes_in(part.state);
+        let lanes = match part.state {
+            State::Bsync(barrier) => {
+                let sets =
+                    lanes_of(part.lanes).map(|lane| self.barriers[usize::from(barrier)][lane]);
+                let members = sets.fold(part.lanes, |all, set| all | set) & self.live;
+                let missing = members & !waiting & !self.lanes_in(State::Yielded);
+                if missing == 0 { members & waiting } else { 0 }
+            }
+            State::Warpsync(rendezvous) => {
+                let mask = |lane: usize| self.sync_masks[lane] & self.live;
+                let (mut unseen, mut complete) = (part.lanes, 0);
+                while let Some(lane) = lanes_of(unseen).next() {
+                    let peers = lanes_where(waiting, |other| mask(other) == mask(lane));
+                    unseen &= !peers;
+                    if peers == mask(lane) && (complete == 0 || rendezvous == Rendezvous::Plain) {
+                        complete |= peers;
+                    }
+                }
+                complete
+            }
+            _ => 0,
+        };
+        (lanes != 0).then_some((lanes, part.state))
+    }
+
+    /// Makes `lanes` ready, as one part for each address, or as one in all if `as_one`.
+    fn wake(&mut self, lanes: u32, as_one: bool) {
+        let mut woken: Vec<Part> = Vec::new();
+        for part in self.parts.iter_mut().filter(|part| part.lanes & lanes != 0) {
+            let moving = part.lanes & lanes;
+            part.lanes &= !lanes;
+            match woken.iter_mut().find(|other| as_one || other.pc == part.pc) {
+                Some(other) => {
+                    other.lanes |= moving;
+                    other.timeline.merge(&part.timeline);
+                }
+                None => woken.push(Part { lanes: moving, state: State::Ready, ..part.clone() }),
+            }
+        }
+        self.parts.retain(|part| part.lanes != 0);
+        self.parts.append(&mut woken);
+    }
+}
