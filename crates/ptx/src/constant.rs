@@ -94,6 +94,16 @@ impl Cursor<'_> {
         value.ok_or_else(|| fatal(self.span_from(start), "Integer constant expression expected"))
     }
 
+    /// Reads a literal with any minus sign, if one comes next. An operator may yet follow it.
+    pub fn signed_literal(&mut self) -> Option<Constant> {
+        let negative = self.eat(b'-');
+        match self.peek().is_ascii_digit().then(|| self.literal().ok())?? {
+            value if !negative => Some(value),
+            Signed(value) => Some(Signed(-value)),
+            _ => None,
+        }
+    }
+
     /// Reads one integer literal.
     pub fn integer_literal(&mut self) -> Fallible<u64> {
         let before = *self;
@@ -113,7 +123,16 @@ impl Cursor<'_> {
             .map_err(|_| fatal(self.span_from(start), format!("Value {value} exceeds 32 bits")))
     }
 
+    fn check_depth(&mut self, depth: u32) -> Fallible<()> {
+        let limit = limits::EXPRESSION_DEPTH;
+        if depth <= limit {
+            return Ok(());
+        }
+        Err(fatal(Span::at(self.start()), format!("Expression is nested more than {limit} deep")))
+    }
+
     fn expression(&mut self, depth: u32) -> Fallible<Constant> {
+        self.check_depth(depth)?;
         let first = self.unary(depth)?;
         self.conditional(first, depth)
     }
@@ -157,11 +176,8 @@ impl Cursor<'_> {
     }
 
     fn prefixed(&mut self, depth: u32) -> Fallible<Constant> {
+        self.check_depth(depth)?;
         let span = Span::at(self.start());
-        if depth > limits::EXPRESSION_DEPTH {
-            let limit = limits::EXPRESSION_DEPTH;
-            return Err(fatal(span, format!("Expression is nested more than {limit} deep")));
-        }
         let as_integer = |value: Constant| value.integer().ok_or_else(|| mismatch(span));
         match self.peek() {
             b'.' if self.byte(self.position + 1).is_ascii_digit() => self.decimal_float(),

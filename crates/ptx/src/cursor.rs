@@ -89,28 +89,17 @@ impl<'s> Cursor<'s> {
     }
 
     /// Skips white space and comments, and gives the first byte of the next token.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> u8 {
-        self.position = self.end_of(self.position, SPACE);
-        let byte = self.byte(self.position);
-        if is(byte, COMMENT) { self.skip_comments() } else { byte }
-    }
-
-    /// An unclosed comment is left in place, to be reported as a syntax error.
-    fn skip_comments(&mut self) -> u8 {
         loop {
-            let rest = &self.source[self.position..];
-            let line = || memchr::memchr(b'\n', rest).unwrap_or(rest.len());
-            let length = match rest {
-                [b'/', b'/', ..] | [b'#', b' ', b'0'..=b'9', ..] => line(),
-                [b'#', b'l', b'i', b'n', b'e', ..] => line(),
-                [b'/', b'*', body @ ..] => match memchr::memmem::find(body, b"*/") {
-                    Some(end) => end + 4,
-                    None => return b'/',
-                },
-                _ => return self.byte(self.position),
-            };
-            self.position = self.end_of(self.position + length, SPACE);
+            let byte = self.byte(self.position);
+            if !is(byte, SPACE | COMMENT) {
+                return byte;
+            }
+            match if is(byte, SPACE) { 1 } else { comment_length(&self.source[self.position..]) } {
+                0 => return byte,
+                length => self.position += length,
+            }
         }
     }
 
@@ -131,7 +120,7 @@ impl<'s> Cursor<'s> {
         Span { start, end: self.position as u32 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == byte;
         self.position += usize::from(found);
@@ -203,7 +192,7 @@ impl<'s> Cursor<'s> {
     }
 
     /// Splits the name at the cursor, without taking it, if it has the usual shape of a register.
-    #[inline]
+    #[inline(always)]
     pub fn numbered(&self) -> Option<Numbered> {
         let mut prefix = u64::from(self.byte(self.position));
         let mut end = self.position + 1;
@@ -278,5 +267,18 @@ impl<'s> Cursor<'s> {
         while !self.at_end() && !self.eat(b';') {
             self.position += 1;
         }
+    }
+}
+
+/// The length of the comment or line marker that opens `rest`. It is 0 for anything else, and for an
+/// unclosed comment, which is left to be reported as a syntax error.
+#[inline(never)]
+fn comment_length(rest: &[u8]) -> usize {
+    match rest {
+        [b'/', b'/', ..] | [b'#', b' ', b'0'..=b'9', ..] | [b'#', b'l', b'i', b'n', b'e', ..] => {
+            memchr::memchr(b'\n', rest).unwrap_or(rest.len())
+        }
+        [b'/', b'*', body @ ..] => memchr::memmem::find(body, b"*/").map_or(0, |end| end + 4),
+        _ => 0,
     }
 }

@@ -12,6 +12,8 @@ pub const VARIABLE_BYTES: u64 = 1 << 40;
 pub const INITIALIZED_BYTES: u64 = 1 << 30;
 /// The names that `name<N>` may declare in a module outside `.reg`, where it is free.
 pub const NUMBERED_VARIABLES: u64 = 1 << 16;
+/// The entries of variables that indirect calls name as their targets, over all such calls.
+pub const CALL_TABLE_ENTRIES: usize = 1 << 22;
 /// The dotted words of one instruction.
 pub const MODIFIERS: usize = 32;
 /// The operands of one instruction, counting a vector or a list as one.

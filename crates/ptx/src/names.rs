@@ -60,12 +60,16 @@ impl Members {
 }
 
 const RECENT: usize = 64;
+/// A family's dense slots grow by this many, but never past its count.
+const DENSE_STEP: usize = 1024;
 
 pub struct Names<'s> {
     bindings: Vec<Binding<'s>>,
     by_name: FxHashMap<&'s str, u32>,
     families: Vec<Family<'s>>,
     by_prefix: FxHashMap<&'s str, u32>,
+    /// For each depth and prefix, the lowest number in a name declared singly.
+    lowest: FxHashMap<(u32, &'s str), u32>,
     /// Packed prefixes and their families. A prefix is never 0.
     recent: [(u64, u32); RECENT],
     depth: u32,
@@ -80,6 +84,7 @@ impl<'s> Names<'s> {
             by_name: FxHashMap::default(),
             families: Vec::new(),
             by_prefix: FxHashMap::default(),
+            lowest: FxHashMap::default(),
             recent: [(0, 0); RECENT],
             depth: 0,
             dense_budget: source_bytes + (1 << 20),
@@ -93,6 +98,9 @@ impl<'s> Names<'s> {
     pub fn close_scope(&mut self) {
         while let Some(binding) = self.bindings.pop_if(|binding| binding.depth == self.depth) {
             restore(&mut self.by_name, binding.name, binding.hides);
+            if let Some((prefix, _)) = split(binding.name) {
+                self.lowest.remove(&(self.depth, prefix));
+            }
         }
         while let Some(family) = self.families.pop_if(|family| family.depth == self.depth) {
             restore(&mut self.by_prefix, family.prefix, family.hides);
@@ -123,15 +131,21 @@ impl<'s> Names<'s> {
         {
             return Err(old.meaning);
         }
+        if let Some((prefix, number)) = split(name) {
+            let lowest = self.lowest.entry((self.depth, prefix)).or_insert(number);
+            *lowest = number.min(*lowest);
+        }
         self.by_name.insert(name, self.bindings.len() as u32);
         self.bindings.push(Binding { name, meaning, depth: self.depth, hides });
         Ok(())
     }
 
-    /// Declares `prefix<count>`. False if this scope has that prefix already.
+    /// Declares `prefix<count>`. False if this scope has that prefix, or a member's name, already.
     pub fn declare_family(&mut self, prefix: &'s str, count: u32, members: Members) -> bool {
         let (hides, depth) = (self.by_prefix.get(prefix).copied(), self.depth);
-        if hides.is_some_and(|index| self.families[index as usize].depth == depth) {
+        if hides.is_some_and(|index| self.families[index as usize].depth == depth)
+            || self.lowest.get(&(depth, prefix)).is_some_and(|&number| number < count)
+        {
             return false;
         }
         self.by_prefix.insert(prefix, self.families.len() as u32);
@@ -148,16 +162,18 @@ impl<'s> Names<'s> {
     }
 
     /// The quick way to a register of a family that was used lately. `None` settles nothing.
-    #[inline]
+    #[inline(always)]
     pub fn recent(&mut self, name: Numbered, registers: &mut Vec<Type>) -> Option<Register> {
         let (prefix, index) = self.recent[slot(name.prefix)];
-        if prefix != name.prefix || name.number >= self.families[index as usize].count {
+        let family = self.families.get_mut(index as usize).filter(|_| prefix == name.prefix)?;
+        let &mut Members::Registers { ty, lanes, ref mut dense, .. } = &mut family.members else {
             return None;
+        };
+        let first = dense.get_mut(name.number as usize)?;
+        if *first == UNUSED {
+            *first = allocate(registers, ty, lanes);
         }
-        match self.member(index as usize, name.number, registers) {
-            Meaning::Register(register) => Some(register),
-            _ => None,
-        }
+        Some(Register { first: *first, ty, lanes })
     }
 
     /// What `name` means. A register used for the first time is added to `registers`.
@@ -198,15 +214,14 @@ impl<'s> Names<'s> {
         Some((index, number))
     }
 
-    #[inline]
     fn member(&mut self, family: usize, number: u32, registers: &mut Vec<Type>) -> Meaning {
-        let index = number as usize;
+        let (index, count) = (number as usize, self.families[family].count as usize);
         let (ty, lanes, dense, sparse) = match &mut self.families[family].members {
             Members::Registers { ty, lanes, dense, sparse } => (*ty, *lanes, dense, sparse),
             Members::Variables(all) => return all[index],
         };
         if index >= dense.len() && sparse.is_empty() {
-            let growth = (index + 1).next_multiple_of(64) - dense.len();
+            let growth = (index + 1).next_multiple_of(DENSE_STEP).min(count) - dense.len();
             if growth <= self.dense_budget {
                 self.dense_budget -= growth;
                 dense.resize(dense.len() + growth, UNUSED);

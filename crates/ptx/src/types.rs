@@ -7,9 +7,11 @@ macro_rules! words {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $name { $($(#[$note])* $variant,)* }
 
+        #[allow(dead_code, reason = "not every enum needs every item")]
         impl $name {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
+
             /// The spelling, without a leading dot.
-            #[allow(dead_code, reason = "not every private enum is printed")]
             pub const fn name(self) -> &'static str {
                 match self { $(Self::$variant => $text,)* }
             }
@@ -41,6 +43,7 @@ words! {
 
 impl Type {
     /// The width; 1 for a predicate.
+    #[inline]
     pub const fn bits(self) -> u32 {
         use Type::*;
         match self {

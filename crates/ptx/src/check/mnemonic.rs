@@ -19,7 +19,7 @@ pub struct Mnemonic {
     pub modifiers: Modifiers,
     slots: [Slot; MOST_SLOTS],
     slot_count: u8,
-    /// A register or a constant of the right type needs no further check in any slot.
+    /// A register, constant or register address that suits its slot needs no further check.
     is_plain: bool,
 }
 
@@ -118,7 +118,7 @@ fn check(spelling: &str, span: Span, module: &Module) -> Fallible<Mnemonic> {
     }
     let is_plain = |slot: &Slot| {
         use Role::*;
-        !slot.optional && !matches!(slot.role, Pair | Constant | Memory | VideoResult | VideoSource)
+        !slot.optional && !matches!(slot.role, Pair | Constant | VideoResult | VideoSource)
     };
     mnemonic.is_plain = mnemonic.slot_count > 0
         && modifiers.vector() == 1
@@ -301,4 +301,31 @@ fn check_special_targets(
         _ => return Ok(()),
     };
     Err(noted(span, format!("Instruction '{name}' not supported on .target '{arch}'"), note))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The table is text, so the compiler cannot see a misspelt word in it.
+    #[test]
+    fn every_word_of_the_table_has_a_meaning() {
+        for form in Opcode::ALL.iter().flat_map(|&opcode| forms::of(opcode)) {
+            let mut modifiers = Modifiers::default();
+            for pattern in form.modifiers.split_whitespace() {
+                for choice in choices(pattern) {
+                    assert!(Modifiers::default().add(choice.word, false), "{}", choice.word);
+                }
+                modifiers.add(choices(pattern).next().unwrap().word, false);
+            }
+            let slots =
+                form.operands.split_whitespace().map(|text| Slot::from_text(text, modifiers));
+            assert!(slots.collect::<Vec<_>>().len() < MOST_SLOTS, "{}", form.operands);
+        }
+    }
+
+    #[test]
+    fn every_flag_has_a_bit() {
+        assert!(Flag::ALL.len() <= u32::BITS as usize);
+    }
 }

@@ -10,4 +10,4 @@ mod slot;
 
 pub use mnemonic::{Mnemonic, Mnemonics};
 pub use operands::Checker;
-pub use slot::register_fits;
+pub use slot::{Slot, register_fits};

@@ -56,6 +56,33 @@ const REGISTER_TYPES: [Type; 18] = {
     [Pred, B8, B16, B32, B64, B128, U8, U16, U32, U64, S8, S16, S32, S64, F16, F16x2, F32, F64]
 };
 
+/// For each type of operand, a bit for each type of register that it accepts.
+const fn accepted(allow_wider: bool) -> [u32; Type::ALL.len()] {
+    let mut sets = [0; Type::ALL.len()];
+    let mut pair = 0;
+    while pair < Type::ALL.len() * REGISTER_TYPES.len() {
+        let operand = Type::ALL[pair / REGISTER_TYPES.len()];
+        let register = REGISTER_TYPES[pair % REGISTER_TYPES.len()];
+        let may_be_wider =
+            allow_wider && !matches!(operand, Type::Bf16 | Type::Bf16x2 | Type::Tf32);
+        let width_fits =
+            register.bits() == operand.bits() || (may_be_wider && register.bits() > operand.bits());
+        let holds_integers = register.is_integer() || matches!(register, Type::F16x2);
+        let kind_fits = register as u8 == operand as u8
+            || register.is_bits()
+            || operand.is_bits()
+            || (holds_integers && operand.is_integer());
+        sets[operand as usize] |= ((width_fits && kind_fits) as u32) << register as u32;
+        pair += 1;
+    }
+    sets
+}
+
+const FITTING: [u32; Type::ALL.len()] = accepted(false);
+const FITTING_OR_WIDER: [u32; Type::ALL.len()] = accepted(true);
+const ADDRESS_REGISTERS: u32 =
+    (FITTING[Type::U32 as usize] | FITTING[Type::U64 as usize]) & !(1 << Type::F16x2 as u32);
+
 #[derive(Clone, Copy)]
 pub struct Slot {
     pub role: Role,
@@ -69,15 +96,13 @@ impl Slot {
     pub const UNUSED: Self =
         Self { role: Role::Source, ty: Type::B32, optional: false, registers: 0 };
 
+    #[inline]
     pub fn new(role: Role, ty: Type, optional: bool) -> Self {
-        let is_alternate_float = matches!(ty, Type::Bf16 | Type::Bf16x2 | Type::Tf32);
-        let may_be_wider = matches!(role, Role::Loaded | Role::Stored) && !is_alternate_float;
-        let fits = |&register: &Type| {
-            register_fits(register, ty)
-                || (may_be_wider && register.bits() > ty.bits() && kinds_agree(register, ty))
+        let registers = match role {
+            Role::Memory => ADDRESS_REGISTERS,
+            Role::Loaded | Role::Stored => FITTING_OR_WIDER[ty as usize],
+            _ => FITTING[ty as usize],
         };
-        let registers =
-            REGISTER_TYPES.into_iter().filter(fits).fold(0, |set, ty| set | 1 << ty as u32);
         Self { role, ty, optional, registers }
     }
 
@@ -104,16 +129,16 @@ impl Slot {
 
     #[inline]
     pub fn takes_constants(self) -> bool {
-        !self.role.is_result()
+        !self.role.is_result() && !self.is_memory()
+    }
+
+    #[inline]
+    pub fn is_memory(self) -> bool {
+        self.role == Role::Memory
     }
 }
 
 /// Whether a register of type `register` can be an operand of type `operand`.
 pub fn register_fits(register: Type, operand: Type) -> bool {
-    register.bits() == operand.bits() && (register == operand || kinds_agree(register, operand))
-}
-
-fn kinds_agree(register: Type, operand: Type) -> bool {
-    let holds_integers = register.is_integer() || register == Type::F16x2;
-    register.is_bits() || operand.is_bits() || (holds_integers && operand.is_integer())
+    Slot::new(Role::Source, operand, false).takes_register(register)
 }

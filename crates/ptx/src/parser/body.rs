@@ -5,13 +5,14 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 
 use super::{Parser, Value};
-use crate::check::{Checker, Mnemonic};
-use crate::cursor::{Name, starts_name, text};
+use crate::check::{Checker, Mnemonic, Slot};
+use crate::constant::Constant;
+use crate::cursor::{Cursor, Name, starts_name, text};
 use crate::diagnostic::{Fallible, error, fatal};
-use crate::names::{Meaning, allocate};
+use crate::names::{Meaning, Names, allocate};
 use crate::{
-    FuncId, Instruction, Label, LabelId, Linkage, List, Opcode, Operand, Pragma, Space, Span, Type,
-    limits,
+    Address, Base, FuncId, Instruction, Label, LabelId, Linkage, List, Opcode, Operand, Pragma,
+    Space, Span, Type, limits,
 };
 
 /// What is known of the current function besides its code.
@@ -136,39 +137,27 @@ impl<'s> Parser<'s> {
     }
 
     /// The short way through the commonest instructions, whose operands are all well-typed numbered
-    /// registers and constants. On anything else it takes nothing and gives false.
+    /// registers, constants and register addresses. On anything else it takes nothing and gives false.
     #[inline]
     fn plain_operands(&mut self, mnemonic: usize) -> bool {
         let Some(slots) = self.mnemonics[mnemonic].plain_slots() else { return false };
-        let (before, function) = (self.cursor.position, &mut self.function);
+        // A copy of the cursor can stay in machine registers.
+        let (mut cursor, function) = (self.cursor, &mut self.function);
         let first = function.operands.len();
-        for (index, slot) in slots.iter().enumerate() {
-            let next = self.cursor.peek();
-            let operand = if starts_name(next) {
-                self.cursor.numbered().and_then(|name| {
-                    let register = self.names.recent(name, &mut function.registers)?;
-                    self.cursor.position = name.end;
-                    let fits = register.lanes == 1 && slot.takes_register(register.ty);
-                    fits.then_some(Operand::Reg(register.first))
-                })
-            } else if (next.is_ascii_digit() || next == b'-') && slot.takes_constants() {
-                self.cursor
-                    .constant()
-                    .ok()
-                    .and_then(|value| value.to_bits(slot.ty))
-                    .map(Operand::Imm)
-            } else {
-                None
+        for (index, &slot) in slots.iter().enumerate() {
+            let Some(operand) =
+                plain_operand(&mut cursor, slot, &mut self.names, &mut function.registers)
+            else {
+                break;
             };
-            let Some(operand) = operand else { break };
             function.operands.push(operand);
-            if index + 1 == slots.len() && self.cursor.peek() == b';' {
+            if index + 1 == slots.len() && cursor.peek() == b';' {
+                self.cursor.position = cursor.position;
                 return true;
-            } else if !self.cursor.eat(b',') {
+            } else if !cursor.eat(b',') {
                 break;
             }
         }
-        self.cursor.position = before;
         function.operands.truncate(first);
         false
     }
@@ -326,4 +315,40 @@ impl<'s> Parser<'s> {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn plain_operand(
+    cursor: &mut Cursor,
+    slot: Slot,
+    names: &mut Names,
+    registers: &mut Vec<Type>,
+) -> Option<Operand> {
+    if slot.is_memory() && !cursor.eat(b'[') {
+        return None;
+    }
+    if !starts_name(cursor.peek()) {
+        let value = slot.takes_constants().then(|| plain_constant(cursor))??;
+        return value.to_bits(slot.ty).map(Operand::Imm);
+    }
+    let name = cursor.numbered()?;
+    let register = names.recent(name, registers)?;
+    cursor.position = name.end;
+    if register.lanes != 1 || !slot.takes_register(register.ty) {
+        return None;
+    } else if !slot.is_memory() {
+        return Some(Operand::Reg(register.first));
+    }
+    let offset = if cursor.eat(b'+') { plain_constant(cursor)?.integer()? as i64 } else { 0 };
+    cursor
+        .eat(b']')
+        .then_some(Operand::Address(Address { base: Base::Reg(register.first), offset }))
+}
+
+#[inline(always)]
+fn plain_constant(cursor: &mut Cursor) -> Option<Constant> {
+    let mut reader = *cursor;
+    let value = reader.signed_literal();
+    cursor.position = reader.position;
+    value
 }

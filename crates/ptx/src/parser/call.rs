@@ -3,9 +3,9 @@
 use super::function::Formal;
 use super::{Parsed, Parser, Value};
 use crate::check::register_fits;
-use crate::diagnostic::{Fallible, error, noted};
+use crate::diagnostic::{Fallible, error, fatal, noted};
 use crate::names::Meaning;
-use crate::{Address, Base, FuncId, List, Operand, Space, Span, Symbol};
+use crate::{Address, Base, FuncId, List, Operand, Space, Span, Symbol, limits};
 
 impl Parser<'_> {
     pub(super) fn call(&mut self) -> Fallible<()> {
@@ -73,6 +73,14 @@ impl Parser<'_> {
                     if let Symbol::Function(id) = relocation.symbol {
                         elements.push(Operand::Function(id));
                     }
+                }
+                self.call_table_entries +=
+                    table.initializer.as_ref().map_or(0, |values| values.relocations.len());
+                if self.call_table_entries > limits::CALL_TABLE_ENTRIES {
+                    return Err(fatal(
+                        name.span,
+                        "Indirect calls name too many targets; give them a prototype",
+                    ));
                 }
                 List { start, len: elements.len() as u32 - start }
             }

@@ -37,6 +37,7 @@ pub struct Parser<'s> {
     file_indices: FxHashSet<u32>,
     initialized_bytes: u64,
     numbered_variables: u64,
+    call_table_entries: usize,
     errors: Vec<Diagnostic>,
 }
 
@@ -55,6 +56,7 @@ impl<'s> Parser<'s> {
             file_indices: FxHashSet::default(),
             initialized_bytes: 0,
             numbered_variables: 0,
+            call_table_entries: 0,
             errors: Vec::new(),
         }
     }

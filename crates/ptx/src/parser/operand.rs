@@ -2,8 +2,8 @@
 
 use super::Parser;
 use crate::constant::Constant;
-use crate::cursor::{Name, continues_name, starts_name};
-use crate::diagnostic::{Fallible, error, fatal, noted};
+use crate::cursor::{Name, starts_name};
+use crate::diagnostic::{Fallible, error, noted};
 use crate::names::{Meaning, Register, allocate};
 use crate::{
     Address, Axis, Base, FuncId, List, Operand, RegId, Selector, Span, SpecialReg, Type, limits,
@@ -297,12 +297,8 @@ impl Parser<'_> {
             let value = if self.cursor.peek() == b'{' { self.vector()? } else { self.scalar()? };
             members.push(Parsed { value, span: self.cursor.span_from(start) });
         }
-        if self.cursor.peek() == b'-' && continues_name(self.cursor.byte(self.cursor.position + 1))
-        {
-            let mut problem =
-                fatal(Span::at(self.cursor.start()), "Parsing error near '-': syntax error");
-            problem.note = Some("a negative offset is written as in [a+-4]".to_owned());
-            return Err(problem);
+        if self.cursor.peek() == b'-' {
+            return Err(self.cursor.expected("`]`; a negative offset is written as in [a+-4]"));
         }
         self.cursor.expect(b']')?;
         Ok(Value::Group(self.list(members)))

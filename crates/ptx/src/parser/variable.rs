@@ -139,7 +139,8 @@ impl<'s> Parser<'s> {
             variable.linkage = linkage;
             if family.is_none() && self.cursor.eat(b'=') {
                 self.initializer(&mut variable, element, &dimensions)?;
-            } else if variable.size == 0 && linkage != Linkage::Extern && space != Space::Param {
+            }
+            if variable.size == 0 && linkage != Linkage::Extern && space != Space::Param {
                 let message = format!("Non-external variable '{}' has incomplete type", name.text);
                 return Err(error(name.span, message));
             }
