@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process;
 
 /// Reads a file, or standard input for `-`, unless it has more than `limit` bytes.
@@ -29,10 +29,12 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         return fs::write(path, bytes);
     }
-    let draft = path.with_file_name(format!(".warpsmith-{}.tmp", process::id()));
-    let Ok(mut file) = File::create_new(&draft) else {
+    let (draft, mut file) = match create_beside(path) {
         // The file may be writable even though its folder is not.
-        return fs::write(path, bytes);
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            return fs::write(path, bytes);
+        }
+        created => created?,
     };
     let written = file
         .write_all(bytes)
@@ -42,4 +44,16 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
         let _ = fs::remove_file(&draft);
     }
     written
+}
+
+/// Makes a new file in the folder of `path`. Processes in two containers can have the same id.
+fn create_beside(path: &Path) -> io::Result<(PathBuf, File)> {
+    let mut attempt = 0;
+    loop {
+        let draft = path.with_file_name(format!(".warpsmith-{}-{attempt}.tmp", process::id()));
+        match File::create_new(&draft) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
+            created => return Ok((draft, created?)),
+        }
+    }
 }
