@@ -276,7 +276,7 @@ impl<'s> Cursor<'s> {
 fn comment_length(rest: &[u8]) -> usize {
     match rest {
         [b'/', b'/', ..] | [b'#', b' ', b'0'..=b'9', ..] | [b'#', b'l', b'i', b'n', b'e', ..] => {
-            memchr::memchr(b'\n', rest).unwrap_or(rest.len())
+            memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len())
         }
         [b'/', b'*', body @ ..] => memchr::memmem::find(body, b"*/").map_or(0, |end| end + 4),
         _ => 0,

@@ -195,8 +195,10 @@ fn initialisers_are_flattened() {
 
 #[test]
 fn marks_line_ends_and_a_final_nul_are_accepted() {
-    let source = format!("\u{feff}// é\r\n{}\0", kernel_with("ret;").replace('\n', "\r\n"));
-    assert_eq!(parse(source.as_bytes()).unwrap().functions[0].instructions.len(), 1);
+    for end in ["\r\n", "\r"] {
+        let source = format!("\u{feff}// é\n{}\0", kernel_with("ret;")).replace('\n', end);
+        assert_eq!(parse(source.as_bytes()).unwrap().functions[0].instructions.len(), 1);
+    }
 }
 
 #[test]
