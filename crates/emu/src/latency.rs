@@ -40,8 +40,8 @@ pub enum Pipe {
 pub enum Queue {
     /// Global, local and generic memory.
     Memory,
+    /// Shared memory, and shuffles.
     Shared,
-    Shuffle,
     /// `MUFU`, conversions and bit counts.
     Transcendental,
     Constant,
@@ -56,7 +56,7 @@ impl Queue {
     /// Instructions with the same answer read their sources in the order of issue.
     pub fn read_order(self) -> Option<Self> {
         match self {
-            Self::Memory | Self::Shared | Self::Shuffle | Self::Constant => Some(Self::Memory),
+            Self::Memory | Self::Shared | Self::Constant => Some(Self::Memory),
             Self::Transcendental => Some(self),
             Self::SpecialRegister | Self::Barrier | Self::Other => None,
         }
@@ -65,7 +65,7 @@ impl Queue {
     /// Instructions with the same answer write their results in the order of issue.
     pub fn write_order(self) -> Option<Self> {
         match self {
-            Self::Shared | Self::Shuffle | Self::Transcendental => Some(self),
+            Self::Shared | Self::Transcendental => Some(self),
             Self::Memory | Self::Constant | Self::SpecialRegister | Self::Barrier | Self::Other => {
                 None
             }
@@ -101,8 +101,7 @@ pub fn unit(instruction: &Instruction) -> Unit {
 
         Ldg | Stg | Ldl | Stl | Ld | St | Atomg | Atom | Red | Qspc | Cctl | Cctll | CctlIvall
         | Membar | Errbar | Cgaerrbar => Variable(Queue::Memory),
-        Lds | Sts | Atoms => Variable(Queue::Shared),
-        Shfl => Variable(Queue::Shuffle),
+        Lds | Sts | Atoms | Shfl => Variable(Queue::Shared),
         Mufu | F2f | F2i | I2f | Frnd | Popc | Flo | Brev | Fchk => Variable(Queue::Transcendental),
         Ldc => Variable(Queue::Constant),
         S2r | S2ur => Variable(Queue::SpecialRegister),
@@ -150,8 +149,7 @@ fn general(producer: End<'_>, consumer: End<'_>, register: u8) -> u64 {
     use Pipe::*;
     let sources = &consumer.instruction.srcs;
     let is_factor = names(sources.first(), register) || names(sources.get(1), register);
-    let is_memory =
-        |queue| matches!(queue, Queue::Memory | Queue::Shared | Queue::Shuffle | Queue::Barrier);
+    let is_memory = |queue| matches!(queue, Queue::Memory | Queue::Shared | Queue::Barrier);
     let latency = match (producer.unit, consumer.unit) {
         (Unit::Fixed(Double), Unit::Fixed(Double)) => 8,
         (Unit::Fixed(Double), Unit::Variable(queue)) if is_memory(queue) => 7,

@@ -60,7 +60,7 @@ impl Program {
 
     pub fn pc_at(&self, address: u64) -> Result<Pc> {
         let offset = address.wrapping_sub(CODE_BASE);
-        if offset % WORD_BYTES != 0 || offset / WORD_BYTES >= self.words.len() as u64 {
+        if !offset.is_multiple_of(WORD_BYTES) || offset / WORD_BYTES >= self.words.len() as u64 {
             fail!(Illegal, "the target {address:#x} is not an instruction");
         }
         Ok((offset / WORD_BYTES) as Pc)

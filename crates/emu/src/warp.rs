@@ -125,10 +125,12 @@ impl Warp {
         self.release();
     }
 
-    /// Takes `lanes` out of a convergence barrier.
+    /// Takes `lanes` out of a convergence barrier. Threads outside their set, such as those in an
+    /// outer call of a recursion, use the same register for another barrier and are left alone.
     pub fn leave(&mut self, barrier: u8, lanes: u32) {
-        for (lane, members) in self.barriers[usize::from(barrier)].iter_mut().enumerate() {
-            *members = if has_lane(lanes, lane) { 0 } else { *members & !lanes };
+        let sets = &mut self.barriers[usize::from(barrier)];
+        for lane in lanes_of(lanes_of(lanes).fold(0, |peers, lane| peers | sets[lane])) {
+            sets[lane] = if has_lane(lanes, lane) { 0 } else { sets[lane] & !lanes };
         }
     }
 
@@ -151,11 +153,13 @@ impl Warp {
         let waiting = self.lanes_in(part.state);
         let lanes = match part.state {
             State::Bsync(barrier) => {
-                let sets =
-                    lanes_of(part.lanes).map(|lane| self.barriers[usize::from(barrier)][lane]);
-                let members = sets.fold(part.lanes, |all, set| all | set) & self.live;
-                let missing = members & !waiting & !self.lanes_in(State::Yielded);
-                if missing == 0 { members & waiting } else { 0 }
+                let members = |lane: usize| self.barriers[usize::from(barrier)][lane] & self.live;
+                let excused = self.lanes_in(State::Yielded);
+                let released = lanes_of(part.lanes).find_map(|lane| {
+                    let peers = lanes_where(waiting, |other| members(other) == members(lane));
+                    (members(lane) & !peers & !excused == 0).then_some(peers)
+                });
+                released.unwrap_or(0)
             }
             State::Warpsync(rendezvous) => {
                 let mask = |lane: usize| self.sync_masks[lane] & self.live;

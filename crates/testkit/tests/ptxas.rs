@@ -1,0 +1,119 @@
+//! Establishes the emulator and the cubin writer on ptxas's output.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use warpsmith_testkit::{Assembler, Case, Form, cuda_tool, shared_folder};
+
+/// ptxas refuses `-O1` for PTX that has debug information.
+const DEBUG_CASE: &str = "debug_pathfinder";
+
+/// Calls `check` with each core case and ptxas's cubin for it, and reports all that fail.
+fn for_core_cases(level: &str, check: impl Fn(&Case, &[u8]) -> Result<(), String>) {
+    let (Some(ptxas), Some(shared)) = (cuda_tool("ptxas"), shared_folder()) else { return };
+    let mut failures = Vec::new();
+    for case in Case::tier(&shared, "core").unwrap() {
+        let options = if case.name() == DEBUG_CASE { &[][..] } else { &[level] };
+        let cubin = Assembler::new(&ptxas, options).assemble(&case.ptx(), case.arch()).unwrap();
+        if let Err(reason) = check(&case, &cubin) {
+            failures.push(format!("{}: {reason}", case.name()));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+fn gives_the_recorded_outputs(case: &Case, cubin: &[u8]) -> Result<(), String> {
+    case.run(cubin, None).map(drop)
+}
+
+#[test]
+fn core_cases_match_the_gpu_at_o0() {
+    for_core_cases("-O0", gives_the_recorded_outputs);
+}
+
+#[test]
+fn core_cases_match_the_gpu_at_o1() {
+    for_core_cases("-O1", gives_the_recorded_outputs);
+}
+
+#[test]
+fn core_cases_match_the_gpu_at_o3() {
+    for_core_cases("-O3", gives_the_recorded_outputs);
+}
+
+#[test]
+fn core_cases_fail_without_their_stalls_or_their_waits() {
+    const STALL: u128 = 15 << 105;
+    const WAITS: u128 = 63 << 116;
+    for_core_cases("-O3", |case, cubin| {
+        for (cleared, set) in [(STALL, 1 << 105), (WAITS, 0)] {
+            let mut module = cubin::read(cubin).unwrap();
+            for word in module.kernels.iter_mut().flat_map(|k| k.code.as_chunks_mut().0) {
+                *word = (u128::from_le_bytes(*word) & !cleared | set).to_le_bytes();
+            }
+            match case.run(&cubin::write(&module).unwrap(), None) {
+                Err(reason) if reason.starts_with("hazard") => {}
+                other => return Err(format!("without the bits {cleared:#x}: {other:?}")),
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn forms_write_what_they_state() {
+    let (Some(ptxas), Some(shared)) = (cuda_tool("ptxas"), shared_folder()) else { return };
+    let files: Vec<_> = shared.join("ptx-forms/accept").read_dir().unwrap().flatten().collect();
+    assert!(!files.is_empty());
+    for path in files.iter().map(|file| file.path()) {
+        // Above -O0 ptxas miscompiles this one, as its header says.
+        let level = if path.ends_with("neg16_wraps.ptx") { "-O0" } else { "-O3" };
+        let cubin = Assembler::new(&ptxas, &[level]).assemble(&path, "sm_90").unwrap();
+        let form = Form::parse(&std::fs::read_to_string(&path).unwrap()).unwrap();
+        if let Err(reason) = form.run(&cubin, None) {
+            panic!("{}: {reason}", path.display());
+        }
+    }
+}
+
+fn output_of(tool: &Path, option: &str, cubin: &[u8]) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, cubin).unwrap();
+    let output = Command::new(tool).arg(option).arg(file.path()).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// Each resource that cuobjdump reports, with its owner. Their order follows the sections'.
+fn resources(cuobjdump: &Path, cubin: &[u8]) -> BTreeSet<String> {
+    let report = output_of(cuobjdump, "-res-usage", cubin);
+    let lines: Vec<_> = report.lines().skip_while(|line| !line.contains("Common")).collect();
+    assert!(lines.len() >= 4, "{report}");
+    let owned = lines.as_chunks().0.iter().flat_map(|[owner, figures]| {
+        figures.split_whitespace().map(move |figure| format!("{owner} {figure}"))
+    });
+    owned.collect()
+}
+
+#[test]
+fn rewritten_cubins_look_the_same_to_nvidias_tools() {
+    let (Some(cuobjdump), Some(nvdisasm)) = (cuda_tool("cuobjdump"), cuda_tool("nvdisasm")) else {
+        return;
+    };
+    for_core_cases("-O3", |case, original| {
+        let module = cubin::read(original).map_err(|error| error.to_string())?;
+        let rewritten = cubin::write(&module).map_err(|error| error.to_string())?;
+        if cubin::read(&rewritten).as_ref() != Ok(&module) {
+            return Err("the module changed".to_owned());
+        }
+        let [theirs, ours] = [original, &rewritten].map(|c| resources(&cuobjdump, c));
+        if theirs != ours {
+            return Err(format!("{theirs:?} became {ours:?}"));
+        }
+        let listing = output_of(&nvdisasm, "-c", &rewritten);
+        let is_listed = |kernel: &cubin::Kernel| listing.contains(&format!("\n{}:", kernel.name));
+        assert!(module.kernels.iter().all(is_listed), "{}", case.name());
+        Ok(())
+    });
+}
