@@ -1,1 +1,90 @@
 //! Internal to warpsmith: the optimising back end.
+//!
+//! [`compile`] takes one lowered kernel through the passes that `pipeline.rs` lists.
+
+mod analysis;
+mod cfg;
+mod converge;
+mod machine;
+mod occupancy;
+mod optimize;
+mod pipeline;
+mod regalloc;
+mod schedule;
+mod select;
+mod ssa;
+mod truth_table;
+
+use std::time::Duration;
+
+pub use pipeline::{PassInfo, compile, passes};
+
+/// How to compile one kernel.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The most registers that the kernel may declare, at least 24.
+    pub max_registers: u32,
+    /// The most threads in a block, if the source says.
+    pub block_threads: Option<u32>,
+    /// Whether to run the optional passes.
+    pub optimize: bool,
+    /// Optional passes to skip, by name.
+    pub disabled_passes: Vec<String>,
+    /// Passes after which to print the IR, by name, or `all`.
+    pub dump_after: Vec<String>,
+    pub time_passes: bool,
+    /// Lets every instruction finish before the next starts. For debugging.
+    pub serialize: bool,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            max_registers: sass::sm90::abi::MAX_REGISTERS,
+            block_threads: None,
+            optimize: true,
+            disabled_passes: Vec::new(),
+            dump_after: Vec::new(),
+            time_passes: false,
+            serialize: false,
+        }
+    }
+}
+
+/// A compiled kernel. Offsets are in bytes from the start of its code.
+#[derive(Clone, Debug, Default)]
+pub struct Code {
+    /// The instructions, with the closing branch and padding.
+    pub bytes: Vec<u8>,
+    /// The register count to declare.
+    pub registers: u32,
+    /// Local memory per thread: variables and spills.
+    pub frame_bytes: u32,
+    pub spill_store_bytes: u32,
+    pub spill_load_bytes: u32,
+    pub exit_offsets: Vec<u32>,
+    /// The contents of the kernel's own constant bank.
+    pub jump_table: Vec<u32>,
+    /// The offset of each indirect branch, with those of its targets.
+    pub indirect_branches: Vec<(u32, Vec<u32>)>,
+    /// Each pass that ran, in order, if [`Options::time_passes`] is set.
+    pub timings: Vec<(&'static str, Duration)>,
+    /// The text that [`Options::dump_after`] asked for.
+    pub dumps: String,
+}
+
+/// Why a kernel could not be compiled.
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub message: String,
+    /// The byte offset of the PTX statement at fault, if there is one.
+    pub origin: Option<u32>,
+    /// The dumps made before the failure.
+    pub dumps: String,
+}
+
+impl Error {
+    fn new(message: String, origin: Option<u32>) -> Error {
+        Error { message, origin, dumps: String::new() }
+    }
+}

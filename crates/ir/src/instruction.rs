@@ -98,6 +98,16 @@ impl Inst {
         self.src_count as usize
     }
 
+    /// The operands as registers hold them: each a tuple, or a word on its own.
+    pub fn groups(&self) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
+        let (joined, count) = (self.joined, self.end() - self.start as usize);
+        let from = move |first: usize| {
+            (first < count)
+                .then(|| first..first + 1 + (joined >> first >> 1).trailing_ones() as usize)
+        };
+        std::iter::successors(from(0), move |group| from(group.end))
+    }
+
     fn srcs_start(&self) -> usize {
         self.start as usize + self.dst_count()
     }

@@ -39,6 +39,8 @@ pub enum Kind {
     SharedBase,
     /// The local-space address of the function's frame.
     Frame,
+    /// A uniform register, by number. Only the last passes name any.
+    Uniform,
     /// The predicate that always holds; negated, the one that never does.
     True,
     /// As a source, any content will do. As a destination, the result is dropped.

@@ -25,6 +25,7 @@ impl Display for Operand {
                 write!(f, "c[{bank}][{offset:#x}]")
             }
             Kind::SharedBase => f.write_str("shared"),
+            Kind::Uniform => write!(f, "ur{}", self.data),
             Kind::Frame => f.write_str("frame"),
             Kind::True => f.write_str("true"),
             Kind::Undef => f.write_str("_"),

@@ -1,0 +1,158 @@
+//! Which values are live into each block.
+//!
+//! Walks backwards from each use that its block does not satisfy, so the cost is the size of the
+//! answer. Works before SSA form as well as in it.
+
+use std::ops::Range;
+
+use ir::{BlockId, File, Function, Operand, Value};
+
+use super::Lists;
+
+pub struct Liveness {
+    live_in: Lists<Value>,
+    /// The blocks that define each value which crosses an edge, in order.
+    defined_in: Lists<BlockId>,
+    /// Each value's key in `defined_in`.
+    key: Vec<u32>,
+    /// For each block with one successor, its position among that one's predecessors.
+    edge_position: Vec<u32>,
+    file: Option<File>,
+}
+
+const LOCAL: u32 = u32::MAX;
+
+impl Liveness {
+    /// Liveness of the values in `file`, or of all values.
+    pub fn new(function: &Function, file: Option<File>) -> Liveness {
+        let tracked = |operand: &Operand| select(file, *operand);
+        let mut edge_position = vec![0; function.blocks.len()];
+        for block in &function.blocks {
+            block
+                .preds
+                .iter()
+                .zip(0..)
+                .for_each(|(pred, position)| edge_position[pred.index()] = position);
+        }
+
+        let mut last_defined = vec![BlockId::NONE; function.value_count()];
+        let mut key = vec![LOCAL; function.value_count()];
+        let (mut exposed, mut earlier_defs) = (Vec::new(), Vec::new());
+        for id in function.block_ids() {
+            let mut step = |uses: &[Operand], defs: &[Operand]| {
+                for value in uses
+                    .iter()
+                    .filter_map(tracked)
+                    .filter(|value| last_defined[value.index()] != id)
+                {
+                    key[value.index()] = 0;
+                    exposed.push((value.0, id));
+                }
+                for value in defs.iter().filter_map(tracked) {
+                    let before = std::mem::replace(&mut last_defined[value.index()], id);
+                    if before != id && before != BlockId::NONE {
+                        earlier_defs.push((value.0, before));
+                    }
+                }
+            };
+            function[id].phis.iter().for_each(|phi| step(&[], &[phi.dst]));
+            function[id]
+                .insts
+                .iter()
+                .for_each(|inst| step(function.operands.uses(inst), function.operands.dsts(inst)));
+            if let [succ] = function[id].succs[..] {
+                function[succ]
+                    .phis
+                    .iter()
+                    .for_each(|phi| step(&[phi.args[edge_position[id.index()] as usize]], &[]));
+            }
+        }
+
+        let crossing: Vec<Value> =
+            (0..key.len() as u32).map(Value).filter(|value| key[value.index()] != LOCAL).collect();
+        crossing.iter().zip(0..).for_each(|(value, number)| key[value.index()] = number);
+        let last_defs = crossing.iter().map(|value| (value.0, last_defined[value.index()]));
+        let defs = earlier_defs
+            .into_iter()
+            .chain(last_defs)
+            .map(|(value, block)| (key[value as usize], block));
+        let defs: Vec<_> =
+            defs.filter(|&(key, block)| key != LOCAL && block != BlockId::NONE).collect();
+        let defined_in = Lists::group(crossing.len(), &defs);
+        exposed.iter_mut().for_each(|(value, _)| *value = key[*value as usize]);
+        let used_in = Lists::group(crossing.len(), &exposed);
+
+        let mut defines = vec![Value::NONE; function.blocks.len()];
+        let mut reached = defines.clone();
+        let (mut pairs, mut work) = (Vec::new(), Vec::new());
+        for (number, &value) in crossing.iter().enumerate() {
+            defined_in.get(number).iter().for_each(|block| defines[block.index()] = value);
+            work.extend_from_slice(used_in.get(number));
+            while let Some(block) = work.pop() {
+                if std::mem::replace(&mut reached[block.index()], value) != value {
+                    pairs.push((block.0, value));
+                    work.extend(
+                        function[block].preds.iter().filter(|pred| defines[pred.index()] != value),
+                    );
+                }
+            }
+        }
+        Liveness {
+            live_in: Lists::group(function.blocks.len(), &pairs),
+            defined_in,
+            key,
+            edge_position,
+            file,
+        }
+    }
+
+    /// The values live at the top of `block`, apart from its phis, in increasing order.
+    pub fn live_in(&self, block: BlockId) -> &[Value] {
+        self.live_in.get(block.index())
+    }
+
+    /// Where the live-in values of `block` lie among those of all blocks.
+    pub fn span(&self, block: BlockId) -> Range<usize> {
+        self.live_in.span(block.index())
+    }
+
+    pub fn total_len(&self) -> usize {
+        self.live_in.total_len()
+    }
+
+    /// The position of `pred`, which has one successor, among that block's predecessors.
+    pub fn edge_position(&self, pred: BlockId) -> usize {
+        self.edge_position[pred.index()] as usize
+    }
+
+    /// The values that `block` passes to its successor's phis.
+    pub fn phi_args<'a>(
+        &'a self,
+        function: &'a Function,
+        block: BlockId,
+    ) -> impl Iterator<Item = Value> + 'a {
+        let phis = function[block].succs.first().map_or(&[][..], |&succ| &function[succ].phis);
+        phis.iter().filter_map(move |phi| select(self.file, phi.args[self.edge_position(block)]))
+    }
+
+    /// The values live at the end of `block`, some perhaps more than once.
+    pub fn live_out<'a>(
+        &'a self,
+        function: &'a Function,
+        block: BlockId,
+    ) -> impl Iterator<Item = Value> + 'a {
+        let through = function[block].succs.iter().flat_map(|&succ| self.live_in(succ));
+        through.copied().chain(self.phi_args(function, block))
+    }
+
+    /// Whether one of `blocks` defines `value`, which is live into some block.
+    pub fn is_defined_within(&self, value: Value, blocks: Range<usize>) -> bool {
+        let defs = self.defined_in.get(self.key[value.index()] as usize);
+        let first = defs.partition_point(|block| block.index() < blocks.start);
+        defs.get(first).is_some_and(|block| block.index() < blocks.end)
+    }
+}
+
+fn select(file: Option<File>, operand: Operand) -> Option<Value> {
+    file.map_or(operand.value(), |file| operand.value_in(file))
+}

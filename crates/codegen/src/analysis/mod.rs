@@ -1,0 +1,15 @@
+//! Facts about a normalised function. Analyses change nothing.
+
+mod definitions;
+mod known_bits;
+mod lists;
+mod liveness;
+mod pressure;
+mod uniformity;
+
+pub use definitions::{Definitions, use_counts};
+pub use known_bits::KnownZeros;
+pub use lists::Lists;
+pub use liveness::Liveness;
+pub use pressure::{LiveSet, block_pressures};
+pub use uniformity::Uniformity;

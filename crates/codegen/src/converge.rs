@@ -1,0 +1,191 @@
+//! Decides where a warp's threads wait for each other.
+//!
+//! Needs normalised SSA whose graph will not change again. A block at which threads may arrive
+//! apart gets a convergence barrier, set at the end of its parent. Since scopes nest, a barrier is
+//! held over a range of blocks, and an edge that leaves the range by another way breaks out of it.
+//! Threads therefore wait only for threads that are behind them, which cannot deadlock.
+//!
+//! Barriers serve speed alone, except where they prove the warp whole: only there is a `Warpsync`
+//! dropped. Loops that may wait on another thread get a `Yield`. Linear in the function.
+
+use ir::{BlockId, Effect, Function, Inst};
+use sass::mods::Order;
+use sass::sm90::abi;
+use sass::{Mods, Opcode};
+
+use crate::analysis::Uniformity;
+use crate::cfg::Structure;
+
+/// The threads that reach the end of `start` together meet at the top of `join`.
+#[derive(Clone, Copy)]
+pub struct Barrier {
+    pub start: BlockId,
+    pub join: BlockId,
+    pub register: u8,
+}
+
+/// The most instructions that are run apart, rather than waited for, on the way out of a loop.
+const SHORT_EXIT: usize = 8;
+
+/// Returns the barriers in the order in which they are set: outer before inner.
+pub fn place_barriers(function: &mut Function, structure: &Structure) -> Vec<Barrier> {
+    let mut barriers = Vec::new();
+    let mut is_whole = vec![true; function.blocks.len()];
+    if function.blocks.len() > 1 {
+        let uniformity = Uniformity::new(function, structure);
+        let mut is_joined = vec![false; function.blocks.len()];
+        let is_complete = assign_registers(function, structure, &uniformity, &mut barriers);
+        barriers.iter().for_each(|barrier| is_joined[barrier.join.index()] = true);
+        // A thread that yields is no longer waited for, so then barriers prove nothing.
+        let is_trusted = !add_yields(function, structure, &uniformity) && is_complete;
+        for id in function.block_ids().skip(1) {
+            let is_together =
+                !uniformity.is_parted(id) || (is_joined[id.index()] && uniformity.closes(id));
+            is_whole[id.index()] = is_trusted
+                && is_whole[structure.parent(id).index()]
+                && is_together
+                && !uniformity.is_divergent_loop(id);
+        }
+    }
+    for id in function.block_ids() {
+        drop_needless_syncs(function, id, is_whole[id.index()]);
+    }
+    barriers
+}
+
+/// Returns false if some barrier went without, for want of a register.
+fn assign_registers(
+    function: &Function,
+    structure: &Structure,
+    uniformity: &Uniformity,
+    barriers: &mut Vec<Barrier>,
+) -> bool {
+    let mut is_complete = true;
+    let mut open: Vec<BlockId> = Vec::new();
+    let mut joins = Vec::new();
+    for start in function.block_ids() {
+        open.pop_if(|join| *join == start);
+        joins.extend(
+            structure
+                .children(start)
+                .filter(|&child| needs_barrier(function, structure, uniformity, child)),
+        );
+        while let Some(join) = joins.pop() {
+            if open.len() == abi::CONVERGENCE_BARRIERS as usize {
+                is_complete = false;
+            } else {
+                barriers.push(Barrier { start, join, register: open.len() as u8 });
+                open.push(join);
+            }
+        }
+    }
+    is_complete
+}
+
+fn needs_barrier(
+    function: &Function,
+    structure: &Structure,
+    uniformity: &Uniformity,
+    id: BlockId,
+) -> bool {
+    let block = &function[id];
+    if !uniformity.is_parted(id) || structure.is_header(id) {
+        return false;
+    }
+    if block.preds.len() > 1 {
+        return true;
+    }
+    let leaves_loop = structure.depth(block.preds[0]) > structure.depth(id);
+    let is_passing = !uniformity.closes(id)
+        && structure.scope(id).len() == 1
+        && block.insts.len() <= SHORT_EXIT
+        && block.insts.iter().all(|inst| function.operands.effect(inst) != Effect::Collective);
+    leaves_loop && !is_passing
+}
+
+/// Puts a `Yield` in each loop that polls memory while other threads of its warp may be waiting.
+/// Returns whether there was one.
+fn add_yields(function: &mut Function, structure: &Structure, uniformity: &Uniformity) -> bool {
+    let mut may_be_split = vec![false; function.blocks.len()];
+    let mut polls = vec![false; function.blocks.len()];
+    for id in function.block_ids().skip(1) {
+        let is_split_here = (uniformity.is_parted(id) && !uniformity.closes(id))
+            || uniformity.is_divergent_loop(id);
+        let is_lone_side = uniformity.is_parted(id) && function[id].preds.len() == 1;
+        may_be_split[id.index()] =
+            may_be_split[structure.parent(id).index()] || is_split_here || is_lone_side;
+    }
+    let mut found = false;
+    for id in function.block_ids().rev() {
+        let Some(header) = structure.loop_of(id) else { continue };
+        polls[header.index()] |= function[id].insts.iter().any(|inst| is_poll(function, inst));
+        if id == header && polls[id.index()] {
+            if let Some(outer) = structure.loop_of(structure.parent(id)) {
+                polls[outer.index()] = true;
+            }
+            if may_be_split[id.index()] && steers_by_memory(function, structure, uniformity, header)
+            {
+                let inst = function.operands.make(Opcode::Yield, Mods::NONE, &[], &[], 0);
+                function[id].insts.insert(0, inst);
+                found = true;
+            }
+        }
+    }
+    found
+}
+
+/// Whether `inst` can see what another thread does meanwhile.
+fn is_poll(function: &Function, inst: &Inst) -> bool {
+    use Opcode::{Atom, Atomg, Atoms, CctlIvall, Ld, Ldg, Lds, Membar, Nanosleep};
+    let has_result = function.operands.dsts(inst).iter().any(|dst| dst.is_value());
+    match inst.op {
+        ir::Op::Hw(Atom | Atomg | Atoms) => has_result,
+        ir::Op::Hw(Ld | Ldg | Lds) => matches!(inst.mods.get(), Order::Strong | Order::Mmio),
+        ir::Op::Hw(Nanosleep | Membar | CctlIvall) => true,
+        _ => false,
+    }
+}
+
+/// Whether the loop's length may depend on what it polls. Polled values count as divergent, so a
+/// loop that all its threads leave together runs for a time that no other thread decides.
+fn steers_by_memory(
+    function: &Function,
+    structure: &Structure,
+    uniformity: &Uniformity,
+    header: BlockId,
+) -> bool {
+    let exits_midway =
+        |block: usize| function.blocks[block].insts.iter().any(|inst| inst.is(Opcode::Exit));
+    uniformity.is_divergent_loop(header) || structure.scope(header).any(exits_midway)
+}
+
+fn drop_needless_syncs(function: &mut Function, id: BlockId, mut is_whole: bool) {
+    let Function { blocks, operands, .. } = function;
+    let insts = &mut blocks[id.index()].insts;
+    let mut synced = None;
+    let mut kept = 0;
+    for at in 0..insts.len() {
+        let mut inst = insts[at];
+        if inst.is(Opcode::Yield) || inst.is(Opcode::Nanosleep) {
+            (is_whole, synced) = (false, None);
+        }
+        if inst.is(Opcode::Warpsync) && inst.mods == Mods::NONE && !inst.is_guarded() {
+            let mask = operands.srcs(&inst)[0];
+            let is_needed = !is_whole && synced != Some(mask);
+            is_whole |= mask.as_imm() == Some(u32::MAX);
+            synced = Some(mask);
+            if !is_needed {
+                // A sync of the program's own, unlike one for an exchange, also orders memory.
+                let next =
+                    insts[at + 1..].iter().find(|next| operands.effect(next) != Effect::Pure);
+                if next.is_some_and(Inst::is_exchange) {
+                    continue;
+                }
+                operands.rewrite(&mut inst, ir::Op::Fence, Mods::NONE, &[]);
+            }
+        }
+        insts[kept] = inst;
+        kept += 1;
+    }
+    insts.truncate(kept);
+}

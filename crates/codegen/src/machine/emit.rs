@@ -1,0 +1,176 @@
+//! Encodes laid-out code. The encoder checks every operand, so an illegal one is an error here and
+//! never a wrong instruction.
+
+use ir::{Function, Inst, Kind, Op, Operand, Operands, address};
+use sass::sm90::{self, abi};
+use sass::{Control, Instruction, Mods, Opcode, OperandKind};
+
+use super::{DESCRIPTOR, opcode_of};
+use crate::{Code, Error};
+
+const SIZE: u32 = abi::INSTRUCTION_BYTES;
+/// Code is padded to this, with at least as much after its last instruction, for the prefetcher.
+const PADDING: usize = 128;
+
+pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Result<(), Error> {
+    let mut starts = vec![0];
+    starts.extend(function.blocks.iter().scan(0, |end, block| {
+        *end += block.insts.len() as u32 * SIZE;
+        Some(*end)
+    }));
+    code.bytes.reserve(controls.len() * SIZE as usize + 3 * PADDING);
+    code.jump_table = vec![0; function.jump_table.len()];
+    let mut controls = controls.iter();
+    for block in &function.blocks {
+        for (inst, &control) in block.insts.iter().zip(&mut controls) {
+            let here = code.bytes.len() as u32;
+            let relative =
+                |address: u32| sass::Operand::target(i64::from(address) - i64::from(here + SIZE));
+            let srcs = function.operands.srcs(inst);
+            let mut machine = translate(&function.operands, inst);
+            machine.control = control;
+            match inst.op {
+                Op::Hw(Opcode::Bra) => machine.srcs[0] = relative(starts[srcs[0].data as usize]),
+                Op::Hw(Opcode::Bssy) => {
+                    let join = srcs[1].data as usize;
+                    let wait = function.blocks[join]
+                        .insts
+                        .iter()
+                        .position(|inst| inst.is(Opcode::Bsync))
+                        .unwrap_or(0);
+                    machine.srcs[1] = relative(starts[join] + (wait as u32 + 1) * SIZE);
+                }
+                Op::Hw(Opcode::Exit) => code.exit_offsets.push(here),
+                Op::Switch => {
+                    machine.srcs = [machine.srcs[0], relative(0)].into_iter().collect();
+                    let entries = srcs[2].data as usize..(srcs[2].data + srcs[3].data) as usize;
+                    for entry in entries.clone() {
+                        code.jump_table[entry] =
+                            starts[block.succs[function.jump_table[entry] as usize].index()];
+                    }
+                    code.indirect_branches.push((here, code.jump_table[entries].to_vec()));
+                }
+                _ => {}
+            }
+            let word = sm90::encode(&machine).map_err(|cause| {
+                let message = format!(
+                    "warpsmith cannot encode `{}` for this statement: {cause}",
+                    function.describe(inst)
+                );
+                Error::new(message, Some(inst.origin))
+            })?;
+            code.bytes.extend_from_slice(&word.to_le_bytes());
+        }
+    }
+    code.jump_table.extend(&function.constants);
+    pad(&mut code.bytes)
+}
+
+fn pad(bytes: &mut Vec<u8>) -> Result<(), Error> {
+    let encode = |opcode, srcs: &[sass::Operand]| {
+        let word = sm90::encode(&Instruction::new(opcode, Mods::NONE, &[], srcs));
+        word.map(u128::to_le_bytes).map_err(|cause| Error::new(cause.to_string(), None))
+    };
+    bytes.extend(encode(Opcode::Bra, &[sass::Operand::target(-i64::from(SIZE))])?);
+    let (nop, end) = (encode(Opcode::Nop, &[])?, (bytes.len() + PADDING).next_multiple_of(PADDING));
+    while bytes.len() < end {
+        bytes.extend(nop);
+    }
+    Ok(())
+}
+
+fn translate(operands: &Operands, inst: &Inst) -> Instruction {
+    let opcode = opcode_of(inst);
+    let mut machine = Instruction::new(opcode, inst.mods, &[], &[]);
+    machine.guard = translate_operand(operands.guard(inst));
+    let all = operands.all(inst);
+    let (mut at, end) = (0, inst.dst_count() + inst.src_count());
+    while at < inst.dst_count() {
+        let is_dropped_predicate =
+            all[at].kind == Kind::Undef && is_predicate_result(opcode, machine.dsts.len());
+        machine.dsts.push(if is_dropped_predicate {
+            sass::Operand::PT
+        } else {
+            translate_operand(all[at])
+        });
+        at += 1 + (inst.joined >> at >> 1).trailing_ones() as usize;
+    }
+    if let Some(space) = inst.addressed_space() {
+        let srcs = operands.srcs(inst);
+        let uniform = match srcs[address::HIGH] {
+            _ if matches!(opcode, Opcode::Qspc | Opcode::Cctl) => sass::URZ,
+            _ if space.has_wide_addresses() => DESCRIPTOR,
+            addend if addend.kind == Kind::Uniform => addend.data as u8,
+            _ => sass::URZ,
+        };
+        let offset = sass::Operand::imm(srcs[address::OFFSET].data);
+        machine.srcs.extend([
+            translate_operand(srcs[address::BASE]),
+            sass::Operand::ureg(uniform),
+            offset,
+        ]);
+        at += address::DATA;
+    }
+    while at < end {
+        let index = machine.srcs.len();
+        let width = match all[at].kind {
+            Kind::Gpr => 1 + (inst.joined >> at >> 1).trailing_ones() as usize,
+            Kind::Imm | Kind::Const | Kind::Undef if inst.op != Op::Switch => {
+                sm90::src_width(opcode, inst.mods, index).into()
+            }
+            _ => 1,
+        };
+        // An f64 immediate is its high word.
+        let word = if all[at].kind == Kind::Imm {
+            Operand { data: all[at + width - 1].data, ..all[at] }
+        } else {
+            all[at]
+        };
+        machine.srcs.push(match opcode {
+            Opcode::Bssy | Opcode::Bsync | Opcode::Break if index == 0 => {
+                sass::Operand::barrier(word.data as u8)
+            }
+            _ if word.kind == Kind::Imm && is_literal(opcode, index) => {
+                sass::Operand::imm(word.data)
+            }
+            _ => translate_operand(word),
+        });
+        at += width;
+    }
+    machine
+}
+
+/// Whether a zero in this source must be an immediate, rather than the zero register.
+fn is_literal(opcode: Opcode, index: usize) -> bool {
+    use Opcode::*;
+    matches!((opcode, index), (S2r | S2ur | Cs2r | Bar | Bpt | Depbar | Pmtrig, _) | (Lea, 3))
+}
+
+fn is_predicate_result(opcode: Opcode, index: usize) -> bool {
+    use Opcode::*;
+    match opcode {
+        Isetp | Fsetp | Dsetp | Hsetp2 | Plop3 | Plop3Sign | Fchk => true,
+        Qspc => index == 0,
+        _ => index > 0,
+    }
+}
+
+fn translate_operand(operand: Operand) -> sass::Operand {
+    let number = operand.data as u8;
+    let kind = match operand.kind {
+        Kind::Gpr => OperandKind::Reg(number),
+        Kind::Pred => OperandKind::Pred(number),
+        Kind::Uniform => OperandKind::UReg(number),
+        Kind::True => OperandKind::Pred(sass::PT),
+        Kind::Imm if operand.data != 0 => OperandKind::Imm(operand.data),
+        Kind::Imm | Kind::Undef => OperandKind::Reg(sass::RZ),
+        Kind::Const => {
+            let (bank, offset) = operand.bank_and_offset();
+            OperandKind::Const { bank, offset }
+        }
+        Kind::Slot | Kind::SharedBase | Kind::Frame => {
+            unreachable!("{operand} is gone after finishing")
+        }
+    };
+    sass::Operand { kind, neg: operand.neg, abs: operand.abs, swizzle: operand.swizzle }
+}

@@ -1,0 +1,151 @@
+//! Replaces what remains symbolic after allocation, and adds the kernel's prologue.
+//!
+//! Spills become local accesses above the frame's variables; the frame and the shared base become
+//! the registers that the prologue sets up. Linear.
+
+use ir::{BlockId, Function, Inst, Kind, Op, Operand, Operands};
+use sass::mods::{Order, Scope, Width};
+use sass::sm90::abi;
+use sass::{Mods, Opcode, SpecialReg};
+
+use super::{DESCRIPTOR, SHARED_BASE, UNIFORM_SCRATCH};
+use crate::{Code, Error};
+
+/// The most local memory that the hardware gives a thread.
+const MAX_FRAME_BYTES: u64 = 512 * 1024;
+const STACK: Operand = Operand::new(Kind::Gpr, abi::STACK_REGISTER as u32);
+
+const fn uniform(number: u8) -> Operand {
+    Operand::new(Kind::Uniform, number as u32)
+}
+
+#[derive(Default)]
+struct Needs {
+    descriptor: bool,
+    shared_base: bool,
+    stack: bool,
+}
+
+pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<(), Error> {
+    let spill_area = function.frame_bytes.next_multiple_of(4);
+    let frame_bytes = (u64::from(spill_area) + 4 * u64::from(slots))
+        .next_multiple_of(if spill_area > 0 { 16 } else { 8 });
+    if frame_bytes > MAX_FRAME_BYTES {
+        let message = format!(
+            "'{}' needs {frame_bytes} bytes of local memory per thread, {} of them for spills, and the limit is {MAX_FRAME_BYTES}",
+            function.name,
+            4 * u64::from(slots)
+        );
+        return Err(Error::new(message, None));
+    }
+    let mut needs = Needs::default();
+    let mut output = Vec::new();
+    let Function { blocks, operands, .. } = function;
+    for block in blocks.iter_mut() {
+        output.reserve(block.insts.len());
+        for mut inst in block.insts.drain(..) {
+            let offset = |slot: Operand| Operand::imm(spill_area + 4 * slot.data);
+            match (inst.op, operands.all(&inst)) {
+                (Op::Copy | Op::Fence, _) => continue,
+                (Op::Hw(Opcode::Mov), &[dst, src]) if dst == src => continue,
+                (Op::Spill, &[slot, register]) => {
+                    code.spill_store_bytes += 4;
+                    inst = operands.make(
+                        Opcode::Stl,
+                        Mods::NONE,
+                        &[],
+                        &[Operand::FRAME, Operand::ZERO, offset(slot), register],
+                        inst.origin,
+                    );
+                }
+                (Op::Reload, &[register, slot]) => {
+                    code.spill_load_bytes += 4;
+                    inst = operands.make(
+                        Opcode::Ldl,
+                        Mods::NONE,
+                        &[register],
+                        &[Operand::FRAME, Operand::ZERO, offset(slot)],
+                        inst.origin,
+                    );
+                }
+                (Op::Hw(Opcode::Redux), &[result, ..]) => {
+                    operands.dsts_mut(&inst)[0] = uniform(UNIFORM_SCRATCH);
+                    name_fixed_registers(operands, &inst, &mut needs);
+                    output.push(inst);
+                    inst = operands.make(
+                        Opcode::Mov,
+                        Mods::NONE,
+                        &[result],
+                        &[uniform(UNIFORM_SCRATCH)],
+                        inst.origin,
+                    );
+                }
+                (Op::Hw(Opcode::Lds | Opcode::Sts | Opcode::Ldl | Opcode::Stl), _) => {
+                    inst.mods = inst.mods.with(Order::Weak).with(Scope::Cta)
+                }
+                _ => {}
+            }
+            name_fixed_registers(operands, &inst, &mut needs);
+            output.push(inst);
+        }
+        std::mem::swap(&mut block.insts, &mut output);
+    }
+    code.frame_bytes = if needs.stack { frame_bytes as u32 } else { 0 };
+    let prologue = prologue(operands, &needs, code.frame_bytes);
+    function[BlockId::ENTRY].insts.splice(0..0, prologue);
+    Ok(())
+}
+
+fn name_fixed_registers(operands: &mut Operands, inst: &Inst, needs: &mut Needs) {
+    needs.descriptor |= inst.addressed_space().is_some_and(|space| space.has_wide_addresses());
+    for src in operands.srcs_mut(inst) {
+        match src.kind {
+            Kind::Frame => (*src, needs.stack) = (src.replaced_by(STACK), true),
+            Kind::SharedBase => {
+                (*src, needs.shared_base) = (src.replaced_by(uniform(SHARED_BASE)), true)
+            }
+            _ => {}
+        }
+    }
+}
+
+fn prologue(operands: &mut Operands, needs: &Needs, frame_bytes: u32) -> Vec<Inst> {
+    let mut insts = Vec::new();
+    let mut emit = |opcode: Opcode, mods, dsts: &[Operand], srcs: &[Operand]| {
+        insts.push(operands.make(opcode, mods, dsts, srcs, 0));
+        let last = insts.len() - 1;
+        insts[last].joined = (dsts.len() as u32 - 1) << 1;
+    };
+    let launch_word = |offset| Operand::constant(abi::DRIVER_BANK, offset);
+    let (rank, base) = (uniform(UNIFORM_SCRATCH), uniform(SHARED_BASE));
+    if needs.shared_base {
+        emit(Opcode::S2ur, Mods::NONE, &[rank], &[Operand::imm(SpecialReg::CgaCtaId as u32)]);
+        emit(Opcode::Umov, Mods::NONE, &[base], &[Operand::imm(abi::RESERVED_SHARED_BYTES)]);
+    }
+    if needs.descriptor {
+        emit(
+            Opcode::Uldc,
+            Mods::of(Width::B64),
+            &[uniform(DESCRIPTOR), uniform(DESCRIPTOR + 1)],
+            &[launch_word(abi::GLOBAL_DESCRIPTOR)],
+        );
+    }
+    if needs.stack {
+        emit(Opcode::Mov, Mods::NONE, &[STACK], &[launch_word(abi::STACK_POINTER)]);
+        emit(
+            Opcode::Iadd3,
+            Mods::NONE,
+            &[STACK],
+            &[STACK, Operand::imm(frame_bytes.wrapping_neg()), Operand::ZERO],
+        );
+    }
+    if needs.shared_base {
+        emit(
+            Opcode::Ulea,
+            Mods::NONE,
+            &[base],
+            &[rank, base, uniform(sass::URZ), Operand::imm(abi::SHARED_RANK_SHIFT)],
+        );
+    }
+    insts
+}

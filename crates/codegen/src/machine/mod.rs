@@ -1,0 +1,43 @@
+//! From allocated code to bytes: the passes that know about addresses and cycles.
+
+mod emit;
+mod finish;
+mod layout;
+mod scoreboards;
+mod stalls;
+
+pub use emit::emit;
+pub use finish::finish;
+pub use layout::lay_out;
+pub use scoreboards::assign_scoreboards;
+pub use stalls::{assign_stalls, serialize};
+
+use ir::{Inst, Kind, Op, Operand};
+use sass::Opcode;
+use sass::sm90::abi;
+
+/// The uniform registers that hold one thing for the whole kernel, and one for passing through.
+const DESCRIPTOR: u8 = abi::FIRST_UNIFORM_REGISTER;
+const SHARED_BASE: u8 = DESCRIPTOR + 2;
+const UNIFORM_SCRATCH: u8 = SHARED_BASE + 1;
+
+/// The size of the one numbering that [`resource`] gives to the registers of all files.
+const RESOURCES: usize = 320;
+
+fn resource(operand: &Operand) -> Option<usize> {
+    let first = match operand.kind {
+        Kind::Gpr => 0,
+        Kind::Pred => 256,
+        Kind::Uniform if operand.data != u32::from(sass::URZ) => 264,
+        _ => return None,
+    };
+    Some(first + operand.data as usize)
+}
+
+fn opcode_of(inst: &Inst) -> Opcode {
+    match inst.op {
+        Op::Hw(opcode) => opcode,
+        Op::Switch => Opcode::Brx,
+        other => unreachable!("{other:?} is gone after layout"),
+    }
+}

@@ -1,0 +1,187 @@
+//! Sets the stall counts that cover fixed latencies, and the operand reuse flags.
+//!
+//! Needs laid-out code with scoreboards. One walk in address order, which follows every
+//! fall-through; a branch stalls until all that is in flight is safe for any instruction, so that
+//! its target need know nothing of it.
+
+use ir::{Function, Inst, Kind, Operand, Operands};
+use sass::sm90::timing::{self, Pipe, Read};
+use sass::sm90::{self, abi};
+use sass::{Control, Opcode};
+
+use super::{DESCRIPTOR, RESOURCES, opcode_of, resource};
+
+const MAX_STALL: u32 = 15;
+/// After a longer stall than this, another warp may as well have its turn.
+const KEEP_WARP_STALL: u8 = 2;
+
+/// When a register was last touched, and by what.
+#[derive(Clone, Copy)]
+struct Touch {
+    cycle: u32,
+    pipe: Pipe,
+}
+
+struct Clock {
+    now: u32,
+    writes: [Touch; RESOURCES],
+    reads: [Touch; RESOURCES],
+    raised: [u32; abi::SCOREBOARDS as usize],
+    unit_free: [u32; Pipe::COUNT],
+    /// The cycle from which nothing in flight can trouble any instruction.
+    settled: u32,
+}
+
+pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
+    let long_ago = Touch { cycle: 0, pipe: Pipe::Alu };
+    let mut clock = Clock {
+        now: MAX_STALL,
+        writes: [long_ago; RESOURCES],
+        reads: [long_ago; RESOURCES],
+        raised: Default::default(),
+        unit_free: [0; Pipe::COUNT],
+        settled: 0,
+    };
+    let operands = &function.operands;
+    let mut position: usize = 0;
+    let mut least_stall = 1;
+    for block in &function.blocks {
+        for (index, inst) in block.insts.iter().enumerate() {
+            let opcode = opcode_of(inst);
+            let pipe = timing::pipe(opcode, inst.mods);
+            let issue = clock
+                .earliest(operands, inst, pipe, controls[position].wait_mask)
+                .max(clock.now + least_stall);
+            if let Some(before) = position.checked_sub(1) {
+                let stall = (issue - clock.now) as u8;
+                controls[before].stall = stall;
+                controls[before].keep_warp = stall <= KEEP_WARP_STALL;
+                if index > 0 && stall <= KEEP_WARP_STALL && controls[position].wait_mask == 0 {
+                    controls[before].reuse = reusable(operands, &block.insts[index - 1], inst);
+                }
+            }
+            clock.issue(operands, inst, pipe, issue, &controls[position]);
+            least_stall = timing::min_stall(opcode).into();
+            if matches!(opcode, Opcode::Bra | Opcode::Brx) {
+                least_stall = least_stall.max(clock.settled.saturating_sub(issue));
+            }
+            controls[position].stall = least_stall as u8;
+            position += 1;
+        }
+    }
+}
+
+impl Clock {
+    fn earliest(&self, operands: &Operands, inst: &Inst, pipe: Pipe, waits: u8) -> u32 {
+        let after_write = |operand: &Operand, read| {
+            resource(operand).map_or(0, |at| {
+                self.writes[at].cycle
+                    + u32::from(timing::read_after_write(self.writes[at].pipe, pipe, read))
+            })
+        };
+        let mut cycle = after_write(&operands.guard(inst), Read::Guard)
+            .max(self.unit_free[pipe.unit() as usize]);
+        for src in operands.srcs(inst) {
+            cycle = cycle.max(after_write(src, read_kind(src)));
+        }
+        if inst.addressed_space().is_some_and(|space| space.has_wide_addresses()) {
+            cycle = cycle
+                .max(after_write(&Operand::new(Kind::Uniform, DESCRIPTOR.into()), Read::Uniform));
+        }
+        for dst in operands.dsts(inst) {
+            let Some(at) = resource(dst) else { continue };
+            let (written, read, is_predicate) =
+                (self.writes[at], self.reads[at], dst.kind == Kind::Pred);
+            cycle = cycle.max(
+                written.cycle
+                    + u32::from(timing::write_after_write(written.pipe, pipe, is_predicate)),
+            );
+            cycle = cycle.max(
+                read.cycle + u32::from(timing::write_after_read(read.pipe, pipe, is_predicate)),
+            );
+        }
+        let waited = self.raised.iter().enumerate().filter(|(board, _)| waits >> board & 1 != 0);
+        waited.fold(cycle, |cycle, (_, raised)| {
+            cycle.max(raised + u32::from(timing::SCOREBOARD_DELAY))
+        })
+    }
+
+    fn issue(
+        &mut self,
+        operands: &Operands,
+        inst: &Inst,
+        pipe: Pipe,
+        cycle: u32,
+        control: &Control,
+    ) {
+        self.now = cycle;
+        // A busy unit holds an instruction back by itself; this only spares the scheduler a try.
+        self.unit_free[pipe.unit() as usize] =
+            cycle + u32::from(timing::issue_interval(pipe).min(2));
+        operands
+            .uses(inst)
+            .iter()
+            .filter_map(resource)
+            .for_each(|at| self.reads[at] = Touch { cycle, pipe });
+        for dst in operands.dsts(inst) {
+            let Some(at) = resource(dst) else { continue };
+            self.writes[at] = Touch { cycle, pipe };
+            let read = if dst.kind == Kind::Pred { Read::Guard } else { read_kind(dst) };
+            let slowest = [Pipe::Alu, Pipe::Double, Pipe::Memory]
+                .map(|consumer| timing::read_after_write(pipe, consumer, read));
+            self.settled =
+                self.settled.max(cycle + u32::from(slowest[0].max(slowest[1]).max(slowest[2])));
+        }
+        [control.write_scoreboard, control.read_scoreboard]
+            .into_iter()
+            .flatten()
+            .for_each(|board| self.raised[board as usize] = cycle);
+    }
+}
+
+fn read_kind(operand: &Operand) -> Read {
+    match operand.kind {
+        Kind::Pred => Read::Predicate,
+        Kind::Uniform => Read::Uniform,
+        _ => Read::Register,
+    }
+}
+
+/// The sources of `first` that `second` can take from the operand cache, sparing a register bank.
+fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
+    let (opcode, ours, theirs) = (opcode_of(first), operands.srcs(first), operands.srcs(second));
+    let is_register = |src: &Operand| src.kind == Kind::Gpr || src.bare() == Operand::ZERO;
+    // The same form of the same instruction certainly reads each source through the same port.
+    let is_same_form = first.op == second.op
+        && first.joined == second.joined
+        && ours.iter().map(is_register).eq(theirs.iter().map(is_register));
+    if !is_same_form
+        || first.is_guarded()
+        || second.is_guarded()
+        || timing::is_variable(opcode, first.mods)
+    {
+        return 0;
+    }
+    let sources = first.groups().filter(|group| group.start >= first.dst_count()).enumerate();
+    sources.fold(0, |flags, (index, group)| {
+        let words = &operands.all(first)[group.clone()];
+        let is_kept = words[0].kind == Kind::Gpr
+            && words[0].bare() == theirs[group.start - first.dst_count()].bare()
+            && !words.iter().any(|word| operands.dsts(first).contains(&word.bare()))
+            && sm90::can_reuse(opcode, index);
+        flags | (is_kept as u8) << index
+    })
+}
+
+/// Makes every instruction wait until the one before has finished.
+pub fn serialize(controls: &mut [Control]) {
+    for control in controls {
+        *control = Control {
+            stall: MAX_STALL as u8,
+            keep_warp: false,
+            wait_mask: (1 << abi::SCOREBOARDS) - 1,
+            reuse: 0,
+            ..*control
+        };
+    }
+}

@@ -1,0 +1,66 @@
+//! The register counts at which a multiprocessor's occupancy changes.
+
+use sass::sm90::abi;
+
+use crate::Options;
+
+/// The register file is split among this many schedulers, each holding whole warps.
+const SCHEDULERS: u32 = 4;
+
+/// How many registers a kernel may name, and how many it is wise to.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    /// Registers that may be named at most.
+    pub cap: u32,
+    warps_per_block: u32,
+}
+
+impl Budget {
+    pub fn new(options: &Options) -> Budget {
+        Budget {
+            cap: options.max_registers.min(abi::MAX_REGISTERS) - abi::RESERVED_REGISTERS,
+            warps_per_block: options
+                .block_threads
+                .map_or(1, |threads| threads.div_ceil(abi::WARP_SIZE).max(1)),
+        }
+    }
+
+    fn resident_blocks(&self, declared: u32) -> u32 {
+        let per_warp = declared.next_multiple_of(abi::REGISTER_GRANULE) * abi::WARP_SIZE;
+        let warps = abi::REGISTERS_PER_SM / SCHEDULERS / per_warp * SCHEDULERS;
+        warps.min(abi::MAX_THREADS_PER_SM / abi::WARP_SIZE) / self.warps_per_block
+    }
+
+    /// The most registers that cost no more occupancy than `needed` do, within the cap.
+    pub fn step(&self, needed: u32) -> u32 {
+        let mut declared = (needed.min(self.cap) + abi::RESERVED_REGISTERS)
+            .next_multiple_of(abi::REGISTER_GRANULE);
+        let resident = self.resident_blocks(declared);
+        while declared < abi::MAX_REGISTERS
+            && self.resident_blocks(declared + abi::REGISTER_GRANULE) == resident
+        {
+            declared += abi::REGISTER_GRANULE;
+        }
+        (declared - abi::RESERVED_REGISTERS).min(self.cap)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn steps_follow_whole_warps_and_blocks() {
+        let free = Budget::new(&Options::default());
+        assert_eq!(
+            [4, 30, 31, 79, 100, 127, 400].map(|needed| free.step(needed) + 2),
+            [32, 32, 40, 96, 128, 168, 255]
+        );
+        let bounded = Budget::new(&Options {
+            block_threads: Some(512),
+            max_registers: 128,
+            ..Options::default()
+        });
+        assert_eq!([31, 39, 63].map(|needed| bounded.step(needed) + 2), [40, 64, 128]);
+    }
+}

@@ -1,0 +1,14 @@
+//! Passes that make SSA code do less.
+
+mod dead_code;
+mod evaluate;
+mod hoist;
+mod if_convert;
+mod rules;
+mod simplify;
+
+pub use dead_code::remove_dead_code;
+pub use evaluate::permute;
+pub use hoist::hoist_invariants;
+pub use if_convert::if_convert;
+pub use simplify::simplify;

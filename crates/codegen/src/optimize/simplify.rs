@@ -1,0 +1,211 @@
+//! Value numbering, with the local rewrites of `rules` on the way.
+//!
+//! Needs normalised SSA. One forward walk: each instruction has its sources replaced, is rewritten
+//! until no rule applies, and is looked up among those in whose scope it lies. Guarantees no copies
+//! and no guard that is constant. Linear: the table is bounded and forgets under pressure.
+
+use ir::{BlockId, Effect, File, Function, Inst, Kind, Op, Operand, Operands};
+use sass::{Mods, Opcode};
+
+use super::rules::Rewrite;
+use crate::analysis::{Definitions, KnownZeros};
+use crate::cfg::Structure;
+
+const MAX_TABLE: usize = 1 << 16;
+const PROBES: usize = 4;
+/// A predicate is computed again rather than kept for more instructions than this: there are few.
+const PREDICATE_REACH: u32 = 96;
+/// No instruction is rewritten more often, however the rules interact.
+const MAX_REWRITES: usize = 8;
+
+pub struct Simplifier<'a> {
+    pub function: &'a mut Function,
+    pub definitions: Definitions,
+    pub zeros: KnownZeros,
+    /// The values that are the shared base or the frame, plus something.
+    is_rooted: Vec<bool>,
+    structure: &'a Structure,
+    replacements: Vec<Operand>,
+    table: Vec<u32>,
+    block: BlockId,
+    output: Vec<Inst>,
+}
+
+pub fn simplify(function: &mut Function, structure: &Structure) {
+    let values =
+        function.files.iter().zip(0..).map(|(&file, number)| Operand::of(file, ir::Value(number)));
+    let mut simplifier = Simplifier {
+        definitions: Definitions::new(function),
+        zeros: KnownZeros::new(function),
+        is_rooted: vec![false; function.value_count()],
+        structure,
+        replacements: values.collect(),
+        table: vec![u32::MAX; (function.inst_count() * 2).next_power_of_two().clamp(64, MAX_TABLE)],
+        block: BlockId::ENTRY,
+        output: Vec::new(),
+        function,
+    };
+    for id in simplifier.function.block_ids() {
+        simplifier.block = id;
+        simplifier.visit_phis();
+        let mut insts = std::mem::take(&mut simplifier.function[id].insts);
+        simplifier.output.reserve(insts.len());
+        insts.drain(..).for_each(|inst| simplifier.visit(inst));
+        simplifier.function[id].insts = std::mem::replace(&mut simplifier.output, insts);
+    }
+    let Simplifier { function, replacements, .. } = simplifier;
+    for id in function.block_ids().filter(|&id| structure.is_header(id)) {
+        function[id].phis.iter_mut().for_each(|phi| substitute(&replacements, &mut phi.args));
+    }
+}
+
+fn substitute(replacements: &[Operand], uses: &mut [Operand]) {
+    for used in uses.iter_mut().filter(|used| used.is_value()) {
+        *used = used.replaced_by(replacements[used.data as usize]);
+    }
+}
+
+impl Simplifier<'_> {
+    fn visit_phis(&mut self) {
+        let is_header = self.structure.is_header(self.block);
+        let mut phis = std::mem::take(&mut self.function[self.block].phis);
+        phis.retain_mut(|phi| {
+            substitute(&self.replacements, &mut phi.args);
+            let mut others = phi.args.iter().filter(|&&arg| arg != phi.dst);
+            let first = others.next().copied().unwrap_or(Operand::UNDEF);
+            if others.all(|&arg| arg == first) {
+                self.replacements[phi.dst.data as usize] = first;
+                return false;
+            }
+            if !is_header {
+                self.zeros.set(phi.dst, self.zeros.common(&phi.args));
+            }
+            true
+        });
+        self.function[self.block].phis = phis;
+    }
+
+    fn visit(&mut self, mut inst: Inst) {
+        substitute(&self.replacements, self.function.operands.uses_mut(&inst));
+        match self.function.operands.guard(&inst).as_boolean() {
+            Some(true) => self.function.operands.clear_guard(&mut inst),
+            Some(false) => {
+                return replace(
+                    &mut self.replacements,
+                    &self.function.operands,
+                    &inst,
+                    self.function.operands.olds(&inst),
+                );
+            }
+            None => {}
+        }
+        let is_reusable = !inst.is_guarded()
+            && (self.function.operands.effect(&inst) == Effect::Pure || inst.is(Opcode::Ldc));
+        if is_reusable {
+            for _ in 0..MAX_REWRITES {
+                match self.rewrite(&mut inst) {
+                    Rewrite::None => break,
+                    Rewrite::Changed => {}
+                    Rewrite::Results(results) => {
+                        return replace(
+                            &mut self.replacements,
+                            &self.function.operands,
+                            &inst,
+                            &results,
+                        );
+                    }
+                }
+            }
+            if let Some(earlier) = self.find_or_insert(&inst) {
+                return replace(
+                    &mut self.replacements,
+                    &self.function.operands,
+                    &inst,
+                    self.function.operands.dsts(&earlier),
+                );
+            }
+        }
+        let operands = &self.function.operands;
+        if inst.is(Opcode::Iadd3)
+            && let Some(sum) = operands.dsts(&inst)[0].value()
+        {
+            self.is_rooted[sum.index()] =
+                operands.srcs(&inst).iter().any(|&term| self.is_rooted(term));
+        }
+        self.zeros.record(operands, &inst);
+        self.definitions.record(operands, inst, self.block);
+        self.output.push(inst);
+    }
+
+    /// Whether `operand` is an address in shared memory or the frame.
+    pub fn is_rooted(&self, operand: Operand) -> bool {
+        matches!(operand.kind, Kind::SharedBase | Kind::Frame)
+            || operand.value().is_some_and(|value| self.is_rooted[value.index()])
+    }
+
+    /// Computes a word ahead of the instruction that is being rewritten.
+    pub fn compute(
+        &mut self,
+        op: impl Into<Op>,
+        mods: Mods,
+        srcs: &[Operand],
+        origin: u32,
+    ) -> Operand {
+        let dst = self.function.new_value(File::Gpr);
+        self.replacements.push(dst);
+        self.is_rooted.push(false);
+        let inst = self.function.operands.make(op, mods, &[dst], srcs, origin);
+        self.visit(inst);
+        self.replacements[dst.data as usize]
+    }
+
+    /// An earlier instruction with the same results, or `None` after noting that `inst` comes next.
+    fn find_or_insert(&mut self, inst: &Inst) -> Option<Inst> {
+        let operands = &self.function.operands;
+        let (dsts, srcs) = (operands.dsts(inst), operands.srcs(inst));
+        let opcode = if let Op::Hw(opcode) = inst.op { opcode as u64 } else { 0 };
+        let mix = |hash: u64, word: u64| {
+            (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        };
+        let hash = srcs.iter().fold(mix(inst.mods.bits(), opcode), |hash, src| {
+            mix(hash, u64::from(src.data) << 1 | src.neg as u64)
+        });
+        let next = self.definitions.count();
+        let reach =
+            if dsts.iter().any(|dst| dst.kind == Kind::Pred) { PREDICATE_REACH } else { u32::MAX };
+        let mask = self.table.len() - 1;
+        let mut oldest = (hash >> 40) as usize & mask;
+        for slot in (oldest..oldest + PROBES).map(|slot| slot & mask) {
+            let number = self.table[slot];
+            let Some((earlier, block)) = self.definitions.numbered(number) else {
+                oldest = slot;
+                break;
+            };
+            let is_same = (earlier.op, earlier.mods, earlier.fusable)
+                == (inst.op, inst.mods, inst.fusable)
+                && operands.srcs(earlier) == srcs
+                && operands
+                    .dsts(earlier)
+                    .iter()
+                    .map(|dst| dst.kind)
+                    .eq(dsts.iter().map(|dst| dst.kind));
+            if is_same && self.structure.encloses(*block, self.block) && next - number <= reach {
+                return Some(*earlier);
+            } else if is_same {
+                oldest = slot;
+                break;
+            } else if number < self.table[oldest] {
+                oldest = slot;
+            }
+        }
+        self.table[oldest] = next;
+        None
+    }
+}
+
+fn replace(replacements: &mut [Operand], operands: &Operands, inst: &Inst, results: &[Operand]) {
+    for (dst, &result) in operands.dsts(inst).iter().zip(results).filter(|(dst, _)| dst.is_value())
+    {
+        replacements[dst.data as usize] = result;
+    }
+}

@@ -1,0 +1,187 @@
+//! The passes, in order. Being a row here gives a pass its timing, its dump and its off switch.
+
+use std::fmt::Write;
+use std::time::Instant;
+
+use ir::Function;
+use sass::Control;
+use sass::sm90::abi;
+
+use crate::cfg::{self, Structure};
+use crate::converge::{self, Barrier};
+use crate::occupancy::Budget;
+use crate::regalloc::{self, Allocation};
+use crate::{Code, Error, Options, machine, optimize, schedule, select, ssa};
+
+/// A pass, as the command line lists it.
+#[derive(Clone, Copy, Debug)]
+pub struct PassInfo {
+    pub name: &'static str,
+    /// Whether the code is right without it.
+    pub optional: bool,
+    pub summary: &'static str,
+}
+
+/// A kernel on its way through the passes.
+struct Job<'a> {
+    options: &'a Options,
+    budget: Budget,
+    function: Function,
+    structure: Structure,
+    barriers: Vec<Barrier>,
+    lengths_before_allocation: Vec<usize>,
+    allocation: Allocation,
+    controls: Vec<Control>,
+    code: Code,
+    failure: Option<Error>,
+}
+
+struct Pass(PassInfo, fn(&mut Job));
+
+const fn required(name: &'static str, summary: &'static str, run: fn(&mut Job)) -> Pass {
+    Pass(PassInfo { name, optional: false, summary }, run)
+}
+
+const fn optional(name: &'static str, summary: &'static str, run: fn(&mut Job)) -> Pass {
+    Pass(PassInfo { name, optional: true, summary }, run)
+}
+
+const PASSES: &[Pass] = &[
+    required("cfg", "make the control flow reducible and order it", |job| {
+        job.structure = cfg::normalize_lowered(&mut job.function)
+    }),
+    required("ssa", "put values in SSA form", |job| {
+        ssa::construct(&mut job.function, &job.structure)
+    }),
+    required("dead-code", "remove unused results", |job| {
+        optimize::remove_dead_code(&mut job.function)
+    }),
+    required("simplify", "fold constants and number values", |job| job.simplify()),
+    required("contract", "fuse float multiplies and adds", |job| {
+        select::fuse_multiply_adds(&mut job.function, &job.structure)
+    }),
+    optional("if-convert", "replace short branches by guards and selects", |job| {
+        if optimize::if_convert(&mut job.function) {
+            job.structure = cfg::normalize(&mut job.function);
+            job.simplify();
+        }
+    }),
+    optional("addresses", "fold offsets and merge neighbouring accesses", |job| {
+        select::fold_addresses(&mut job.function, &job.structure);
+        optimize::remove_dead_code(&mut job.function);
+    }),
+    required("expand", "split 64-bit arithmetic", |job| {
+        if select::expand_wide(&mut job.function) {
+            job.simplify();
+        }
+    }),
+    optional("combine", "merge instructions that the machine does in one", |job| {
+        select::combine(&mut job.function)
+    }),
+    required("sweep", "remove what selection left unused", |job| {
+        optimize::remove_dead_code(&mut job.function)
+    }),
+    optional("guards", "turn selects into guarded writes", |job| {
+        select::selects_to_guards(&mut job.function)
+    }),
+    required("legalize", "fit operands to the machine's forms", |job| {
+        select::legalize(&mut job.function)
+    }),
+    optional("hoist", "move invariants out of loops", |job| {
+        optimize::hoist_invariants(&mut job.function, &job.structure, job.budget)
+    }),
+    optional("balance", "share integer work between two pipes", |job| {
+        select::balance_pipes(&mut job.function)
+    }),
+    required("converge", "decide where a warp's threads meet again", |job| {
+        job.barriers = converge::place_barriers(&mut job.function, &job.structure)
+    }),
+    optional("schedule", "order instructions within a register target", |job| {
+        schedule::schedule_values(&mut job.function, &job.structure, job.budget)
+    }),
+    required("allocate", "assign registers and spill", |job| {
+        job.lengths_before_allocation =
+            job.function.blocks.iter().map(|block| block.insts.len()).collect();
+        job.allocation = regalloc::allocate(&mut job.function, &job.structure, job.budget);
+        job.code.registers = job.allocation.registers + abi::RESERVED_REGISTERS;
+    }),
+    optional("reschedule", "order the allocator's copies and spills", |job| {
+        schedule::schedule_registers(
+            &mut job.function,
+            &job.lengths_before_allocation,
+            job.allocation.slots,
+        );
+    }),
+    required("finish", "place spills and add the prologue", |job| {
+        job.failure = machine::finish(&mut job.function, job.allocation.slots, &mut job.code).err()
+    }),
+    required("layout", "order blocks, and add branches and barriers", |job| {
+        machine::lay_out(&mut job.function, &job.structure, &job.barriers)
+    }),
+    required("scoreboards", "guard variable latencies", |job| {
+        job.controls = machine::assign_scoreboards(&job.function)
+    }),
+    required("stalls", "cover fixed latencies", |job| match job.options.serialize {
+        true => machine::serialize(&mut job.controls),
+        false => machine::assign_stalls(&job.function, &mut job.controls),
+    }),
+    required("emit", "encode", |job| {
+        job.failure = machine::emit(&job.function, &job.controls, &mut job.code).err()
+    }),
+];
+
+impl Job<'_> {
+    /// Simplifies, follows any branch that became constant, and removes what is left unused.
+    fn simplify(&mut self) {
+        optimize::simplify(&mut self.function, &self.structure);
+        if cfg::has_constant_branch(&self.function) {
+            self.structure = cfg::normalize(&mut self.function);
+            optimize::simplify(&mut self.function, &self.structure);
+        }
+        optimize::remove_dead_code(&mut self.function);
+    }
+
+    fn dump(&mut self, name: &str) {
+        if self.options.dump_after.iter().any(|wanted| wanted == name || wanted == "all") {
+            // Writing to a string cannot fail.
+            let _ = write!(self.code.dumps, "// after {name}\n{}\n", self.function);
+        }
+    }
+}
+
+/// Every pass, in the order in which they run.
+pub fn passes() -> impl Iterator<Item = PassInfo> {
+    PASSES.iter().map(|pass| pass.0)
+}
+
+/// Compiles a kernel fresh from lowering.
+pub fn compile(function: Function, options: &Options) -> Result<Code, Error> {
+    let mut job = Job {
+        options,
+        budget: Budget::new(options),
+        function,
+        structure: Structure::default(),
+        barriers: Vec::new(),
+        lengths_before_allocation: Vec::new(),
+        allocation: Allocation::default(),
+        controls: Vec::new(),
+        code: Code::default(),
+        failure: None,
+    };
+    job.dump("lower");
+    for Pass(info, run) in PASSES {
+        if info.optional
+            && (!options.optimize || options.disabled_passes.iter().any(|name| name == info.name))
+        {
+            continue;
+        }
+        let started = options.time_passes.then(Instant::now);
+        run(&mut job);
+        job.code.timings.extend(started.map(|started| (info.name, started.elapsed())));
+        if let Some(error) = job.failure {
+            return Err(Error { dumps: job.code.dumps, ..error });
+        }
+        job.dump(info.name);
+    }
+    Ok(job.code)
+}

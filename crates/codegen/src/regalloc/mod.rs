@@ -1,0 +1,84 @@
+//! Register allocation: predicates, then general registers, then spill slots.
+//!
+//! Needs legalised SSA in a normalised graph. Each file is allocated in one walk over the blocks,
+//! which assigns, splits and spills together, and leaves what it spilled as SSA values of the next
+//! file. A value may move to let a tuple align; where an edge's ends disagree it gets copies.
+//! The victim is the resident value whose next use is farthest (Belady; Braun and Hack at loop
+//! headers), and a value is stored once, in the block that defines it.
+//!
+//! Guarantees that operands name registers, and no phis. Costs the instructions and the live values
+//! of each block, times at most the number of registers. It cannot fail: the smallest cap holds any
+//! one instruction.
+
+mod assign;
+mod block_entry;
+mod edges;
+mod hints;
+mod next_use;
+mod parallel_copy;
+mod placement;
+mod register_set;
+mod slots;
+mod transfer;
+mod untie;
+
+use ir::{File, Function, Kind};
+use sass::sm90::abi;
+
+use crate::analysis::{Liveness, block_pressures};
+use crate::cfg::Structure;
+use crate::occupancy::Budget;
+use assign::{Allocator, Limits};
+
+/// The most registers that one instruction needs beyond the values live into it.
+const TEMPORARIES: u32 = 12;
+
+#[derive(Clone, Copy, Default)]
+pub struct Allocation {
+    /// One more than the highest general register named.
+    pub registers: u32,
+    /// Words of spill area.
+    pub slots: u32,
+}
+
+pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) -> Allocation {
+    let insts = || function.blocks.iter().flat_map(|block| &block.insts);
+    let has_frame = insts()
+        .any(|inst| function.operands.uses(inst).iter().any(|used| used.kind == Kind::Frame));
+    if function.files.contains(&File::Pred) {
+        let predicates = u32::from(abi::PREDICATES);
+        allocate_file(function, structure, File::Pred, |pressure| Limits {
+            preferred: predicates,
+            cap: predicates,
+            reserved: None,
+            may_spill: pressure + 1 >= predicates,
+        });
+    }
+    let registers = allocate_file(function, structure, File::Gpr, |pressure| {
+        let may_spill = pressure + TEMPORARIES > budget.cap;
+        let reserved = (may_spill || has_frame).then_some(abi::STACK_REGISTER);
+        Limits {
+            preferred: budget.step(pressure + reserved.is_some() as u32),
+            cap: budget.cap,
+            reserved,
+            may_spill,
+        }
+    });
+    let slots =
+        if function.files.contains(&File::Slot) { slots::assign_slots(function) } else { 0 };
+    let stack = if has_frame || slots > 0 { u32::from(abi::STACK_REGISTER) + 1 } else { 0 };
+    Allocation { registers: registers.max(stack), slots }
+}
+
+fn allocate_file(
+    function: &mut Function,
+    structure: &Structure,
+    file: File,
+    limits: impl Fn(u32) -> Limits,
+) -> u32 {
+    let liveness = Liveness::new(function, Some(file));
+    untie::copy_surviving_olds(function, &liveness, file);
+    let pressures = block_pressures(function, &liveness, file);
+    let limits = limits(pressures.iter().copied().max().unwrap_or(0));
+    Allocator::new(function, structure, &liveness, file, limits, pressures).run()
+}

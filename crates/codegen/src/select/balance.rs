@@ -1,0 +1,73 @@
+//! Spreads moves, additions and shifts over the two pipes that can do them.
+//!
+//! The integer pipe and the multiplier each take a warp every other cycle, so code that keeps to
+//! one of them runs at half the rate. Needs legal instructions, before or after allocation. Linear.
+
+use ir::{Function, Inst, Kind, Op, Operand, Operands};
+use sass::sm90::timing::{self, Pipe};
+use sass::{Mods, Opcode};
+
+use super::Sources;
+
+const ZERO: Operand = Operand::ZERO;
+
+pub fn balance_pipes(function: &mut Function) {
+    let Function { blocks, operands, .. } = function;
+    for block in blocks {
+        // Cycles for which each pipe is busy with what only it can do.
+        let (mut integer, mut multiplier, mut flexible) = (0i64, 0i64, 0i64);
+        for inst in &block.insts {
+            let Op::Hw(opcode) = inst.op else { continue };
+            match timing::pipe(opcode, inst.mods) {
+                _ if other_form(operands, inst).is_some() => flexible += 1,
+                Pipe::Alu => integer += 2,
+                Pipe::Imad | Pipe::Half => multiplier += 2,
+                Pipe::ImadWide => multiplier += 4,
+                Pipe::Fma => multiplier += 1,
+                _ => {}
+            }
+        }
+        let for_multiplier = ((integer + 2 * flexible - multiplier) / 4).clamp(0, flexible);
+        let mut owed = flexible / 2;
+        for inst in &mut block.insts {
+            let Some((opcode, srcs)) = other_form(operands, inst) else { continue };
+            owed += for_multiplier;
+            let wants_multiplier = owed >= flexible;
+            owed -= if wants_multiplier { flexible } else { 0 };
+            if wants_multiplier == (opcode == Opcode::Imad) {
+                operands.rewrite(inst, opcode, Mods::NONE, &srcs);
+            }
+        }
+    }
+}
+
+/// The same work on the other pipe.
+fn other_form(operands: &Operands, inst: &Inst) -> Option<(Opcode, Sources)> {
+    if inst.mods != Mods::NONE || inst.dst_count() != 1 || inst.is_guarded() {
+        return None;
+    }
+    let is_register = |operand: Operand| operand.kind == Kind::Gpr || operand == ZERO;
+    let one = Operand::imm(1);
+    let (opcode, srcs): (_, &[Operand]) = match (inst.op, operands.srcs(inst)) {
+        (Op::Hw(Opcode::Mov), &[src]) if src.kind != Kind::Undef => {
+            (Opcode::Imad, &[ZERO, ZERO, src])
+        }
+        (Op::Hw(Opcode::Iadd3), &[a, b, ZERO]) if is_register(b) && !a.neg => {
+            (Opcode::Imad, &[a, one, b])
+        }
+        (Op::Hw(Opcode::Iadd3), &[a, b, ZERO]) if is_register(b) && !b.neg => {
+            (Opcode::Imad, &[b, one, a])
+        }
+        (Op::Hw(Opcode::Imad), &[ZERO, ZERO, src]) if !src.neg => (Opcode::Mov, &[src]),
+        (Op::Hw(Opcode::Imad), &[a, factor, c]) if factor == one => (Opcode::Iadd3, &[a, c, ZERO]),
+        (Op::Hw(Opcode::Imad), &[a, factor, c]) => {
+            let factor = factor.as_imm().filter(|factor| factor.is_power_of_two())?;
+            (Opcode::Lea, &[a, c, ZERO, Operand::imm(factor.trailing_zeros())])
+        }
+        (Op::Hw(Opcode::Lea), &[a, b, ZERO, count]) if is_register(b) && !a.neg => {
+            (Opcode::Imad, &[a, Operand::imm(1 << count.data), b])
+        }
+        _ => return None,
+    };
+    Some((opcode, srcs.iter().copied().collect()))
+}

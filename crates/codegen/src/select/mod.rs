@@ -1,0 +1,25 @@
+//! Instruction selection: passes that fit SSA code to the machine's instructions.
+
+mod addresses;
+mod balance;
+mod combine;
+mod expand;
+mod guards;
+mod legalize;
+mod vectorize;
+
+pub use addresses::fold_addresses;
+pub use balance::balance_pipes;
+pub use combine::{combine, fuse_multiply_adds};
+pub use expand::expand_wide;
+pub use guards::selects_to_guards;
+pub use legalize::legalize;
+
+use ir::{Inst, Operand, Operands};
+
+/// A copy of an instruction's sources, to read while the pool changes.
+type Sources = arrayvec::ArrayVec<Operand, 16>;
+
+fn sources(operands: &Operands, inst: &Inst) -> Sources {
+    operands.srcs(inst).iter().copied().collect()
+}
