@@ -279,7 +279,7 @@ fn passes_can_be_timed_and_dumped() {
             .iter()
             .all(|stage| timed.contains(&format!(": {stage} ")))
     );
-    assert!(folder.passes("-arch=sm_90 k.ptx --dump-after=all").contains("LDG"));
+    assert!(folder.passes("-arch=sm_90 k.ptx --dump-after=all").contains("// after ssa\n"));
     assert!(folder.cubin("-arch=sm_90 k.ptx --serialize") != folder.cubin("-arch=sm_90 k.ptx"));
 }
 
