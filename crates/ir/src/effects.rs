@@ -1,6 +1,6 @@
 //! What an instruction does beyond computing its results, which decides how it may move.
 
-use sass::mods::Order;
+use sass::mods::{Order, Scope};
 use sass::{Opcode, SpecialReg};
 
 use crate::{Inst, Op, Operands};
@@ -48,6 +48,13 @@ impl Inst {
             Op::Hw(Ld | St | Atom | Qspc | Cctl) => Some(Space::Generic),
             _ => None,
         }
+    }
+
+    /// The modifiers that the machine's instruction takes: shared and local memory need no ordering.
+    pub fn machine_mods(&self) -> sass::Mods {
+        let is_always_ordered =
+            matches!(self.op, Op::Hw(Opcode::Lds | Opcode::Sts | Opcode::Ldl | Opcode::Stl));
+        if is_always_ordered { self.mods.with(Order::Weak).with(Scope::Cta) } else { self.mods }
     }
 
     /// Whether this passes values between a warp's threads, which orders no memory access.

@@ -40,6 +40,8 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
                         .unwrap_or(0);
                     machine.srcs[1] = relative(starts[join] + (wait as u32 + 1) * SIZE);
                 }
+                // A stall of zero drains the pipelines, which is the point of this instruction.
+                Op::Hw(Opcode::Errbar) => machine.control.stall = 0,
                 Op::Hw(Opcode::Exit) => code.exit_offsets.push(here),
                 Op::Switch => {
                     machine.srcs = [machine.srcs[0], relative(0)].into_iter().collect();

@@ -4,7 +4,7 @@
 //! the registers that the prologue sets up. Linear.
 
 use ir::{BlockId, Function, Inst, Kind, Op, Operand, Operands};
-use sass::mods::{Order, Scope, Width};
+use sass::mods::Width;
 use sass::sm90::abi;
 use sass::{Mods, Opcode, SpecialReg};
 
@@ -80,10 +80,7 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
                         inst.origin,
                     );
                 }
-                (Op::Hw(Opcode::Lds | Opcode::Sts | Opcode::Ldl | Opcode::Stl), _) => {
-                    inst.mods = inst.mods.with(Order::Weak).with(Scope::Cta)
-                }
-                _ => {}
+                _ => inst.mods = inst.machine_mods(),
             }
             name_fixed_registers(operands, &inst, &mut needs);
             output.push(inst);

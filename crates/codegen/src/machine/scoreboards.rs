@@ -6,6 +6,7 @@
 //! takes a few sweeps since it only grows and only loops feed it back.
 
 use ir::{Function, Inst, Kind, Operands};
+use sass::mods::Scope;
 use sass::sm90::{abi, timing};
 use sass::{Control, Opcode};
 
@@ -19,6 +20,8 @@ const READ_SPAN: u32 = 10;
 const TOLERATED_DELAY: u32 = 3;
 /// Stands for every result, even a dropped one, which a fence must see arrive.
 const ANY_RESULT: usize = sass::RZ as usize;
+/// Stands for the memory accesses after a block-wide fence, which holds them back by a scoreboard.
+const LATER_ACCESSES: usize = RESOURCES - 1;
 /// After this many sweeps, a back edge that still brings news is taken to bring everything.
 const MAX_SWEEPS: usize = 6;
 
@@ -35,7 +38,10 @@ fn is_variable(inst: &Inst) -> bool {
 }
 
 fn registers_read(operands: &Operands, inst: &Inst) -> impl Iterator<Item = usize> {
-    operands.srcs(inst).iter().filter(|src| src.kind == Kind::Gpr).filter_map(resource)
+    let is_block_fence = inst.is(Opcode::Membar) && inst.mods.has(Scope::Cta);
+    let registers =
+        operands.srcs(inst).iter().filter(|src| src.kind == Kind::Gpr).filter_map(resource);
+    registers.chain(is_block_fence.then_some(LATER_ACCESSES))
 }
 
 /// When a scoreboard's instructions will be done and first waited for, as positions in the code.
@@ -145,6 +151,9 @@ impl Pending {
         }
         if inst.is(Opcode::CctlIvall) || inst.is(Opcode::Membar) {
             waits |= holders(&self.writes, ANY_RESULT);
+        }
+        if is_variable(inst) {
+            waits |= holders(&self.reads, LATER_ACCESSES);
         }
         control.wait_mask = waits as u8;
         for board in (0..COUNT).filter(|board| waits >> board & 1 != 0) {

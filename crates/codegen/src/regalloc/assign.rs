@@ -297,7 +297,7 @@ impl<'a> Allocator<'a> {
             let first = match words[..] {
                 _ if self.register_of(words[0]) != NOWHERE => continue,
                 [only] => self.find_register(only, written, freed),
-                _ => self.clear_window(&words, written, freed),
+                _ => self.clear_window(&words, written, read),
             };
             for (&value, register) in words.iter().zip(first..) {
                 self.define(register, value);

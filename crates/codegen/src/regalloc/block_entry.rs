@@ -11,14 +11,15 @@ impl Allocator<'_> {
     pub fn enter_block(&mut self) {
         let (id, kind) = (self.block, self.transfer.file.into());
         let Some(model) = self.model_predecessor() else { return };
-        
+
         let edge = self.liveness.edge_position(model);
         let exit = std::mem::take(&mut self.exits[model.index()]);
         exit.iter().for_each(|&(value, register)| self.occupy(register, value));
         let arg_register =
             |phi: &Phi| phi.args[edge].value().map_or(NOWHERE, |arg| self.register_of(arg));
         let phis = self.function[id].phis.iter().filter(|phi| phi.dst.kind == kind);
-let mut arrivals: Vec<(Value, u8)> = phis.map(|phi| (Value(phi.dst.data), arg_register(phi))).collect();
+        let mut arrivals: Vec<(Value, u8)> =
+            phis.map(|phi| (Value(phi.dst.data), arg_register(phi))).collect();
         for &(value, register) in &exit {
             let is_own_phi = self.hints[value].start == self.position;
             if self.next.distance[value.index()] == DEAD || is_own_phi {
@@ -56,7 +57,6 @@ let mut arrivals: Vec<(Value, u8)> = phis.map(|phi| (Value(phi.dst.data), arg_re
             self.place_at_entry(register, value);
         }
         self.entries[id.index()] = self.residents();
-        
     }
 
     fn place_at_entry(&mut self, register: u8, value: Value) {

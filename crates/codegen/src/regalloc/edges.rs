@@ -47,7 +47,8 @@ impl Allocator<'_> {
     /// Gives each phi that got no register a phi of twins instead.
     fn move_spilled_phis(&mut self, id: BlockId) {
         let kind = self.transfer.file.into();
-let phis: Vec<Phi> = self.function[id].phis.extract_if(.., |phi| phi.dst.kind == kind).collect();
+        let phis: Vec<Phi> =
+            self.function[id].phis.extract_if(.., |phi| phi.dst.kind == kind).collect();
         for phi in &phis {
             let state = self.values[phi.dst.data as usize];
             if state.block == BlockId::NONE && state.is_saved {

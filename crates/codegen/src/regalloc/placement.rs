@@ -1,7 +1,8 @@
 //! Chooses registers, and makes room in them.
 //!
-//! `held` registers are not to be disturbed. `freed` ones hold sources that the instruction at hand
-//! reads for the last time: its results may take them, but nothing may move into them before it.
+//! `held` registers are not to be disturbed. `read` ones hold the sources of the instruction at
+//! hand: its results may take them, but nothing may move into them before it. Those that it reads
+//! for the last time are `freed`.
 
 use arrayvec::ArrayVec;
 use ir::Value;
@@ -149,7 +150,7 @@ impl Allocator<'_> {
     }
 
     /// Picks aligned registers for a tuple, and empties those that hold something else.
-    pub fn clear_window(&mut self, words: &[Value], held: RegisterSet, freed: RegisterSet) -> u8 {
+    pub fn clear_window(&mut self, words: &[Value], held: RegisterSet, read: RegisterSet) -> u8 {
         let width = words.len() as u8;
         self.settle_tuple(words[0], held);
         let open = self.usable & !held;
@@ -195,7 +196,7 @@ impl Allocator<'_> {
         (first..first + width).for_each(|register| window.insert(register));
         for (&word, register) in words.iter().zip(first..) {
             if ![Value::NONE, word].contains(&self.occupants[register as usize]) {
-                self.vacate(register, held | freed | window);
+                self.vacate(register, held | read | window);
             }
         }
         first

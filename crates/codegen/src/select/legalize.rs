@@ -96,6 +96,7 @@ impl Legalizer<'_> {
         let first_src = inst.dst_count();
         let mut joined = 0;
         if let Op::Hw(opcode) = op {
+            let mods = if inst.addressed_space().is_some() { inst.machine_mods() } else { mods };
             let tuple =
                 if inst.dst_count() > 1 { sm90::dst_width(opcode, mods, 0) as usize } else { 1 };
             let results = join_bits(0..tuple);
@@ -143,6 +144,15 @@ impl Legalizer<'_> {
         } else if opcode == Opcode::Ldc {
             self.place_constant_index(srcs);
             return 0;
+        } else if opcode == Opcode::Bar
+            && srcs.len() > 1
+            && srcs[0] == srcs[1]
+            && srcs[0] != ZERO
+            && srcs[0].as_imm().is_none_or(|packed| packed >> 16 != 0)
+        {
+            // One register holds both the barrier and the thread count.
+            srcs[0] = self.fresh_copy(srcs[0]);
+            srcs[1] = srcs[0];
         }
         let mut slot_holder: Option<Range<usize>> = None;
         while at < srcs.len() {
