@@ -66,6 +66,9 @@ const PASSES: &[Pass] = &[
             job.simplify();
         }
     }),
+    optional("atomics", "have one thread add for its warp", |job| {
+        optimize::aggregate_atomics(&mut job.function)
+    }),
     optional("addresses", "fold offsets and merge neighbouring accesses", |job| {
         select::fold_addresses(&mut job.function, &job.structure);
         optimize::remove_dead_code(&mut job.function);

@@ -138,7 +138,17 @@ fn add_branches(function: &mut Function, id: BlockId) {
             return;
         }
     };
-    if otherwise != next {
+    // A loop that ends by exiting goes round with one branch, not an exit and a branch.
+    if otherwise <= id
+        && let Some(mut exit) =
+            block.insts.pop_if(|inst| inst.is(Opcode::Exit) && inst.is_guarded())
+    {
+        let mut jump =
+            operands.make(Opcode::Bra, Mods::NONE, &[], &[Operand::imm(otherwise.0)], origin);
+        operands.set_guard(&mut jump, operands.guard(&exit).negated(), &[]);
+        operands.clear_guard(&mut exit);
+        block.insts.extend([jump, exit]);
+    } else if otherwise != next {
         block.insts.push(operands.make(
             Opcode::Bra,
             Mods::NONE,

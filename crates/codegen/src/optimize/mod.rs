@@ -1,5 +1,6 @@
 //! Passes that make SSA code do less.
 
+mod atomics;
 mod dead_code;
 mod evaluate;
 mod hoist;
@@ -7,6 +8,7 @@ mod if_convert;
 mod rules;
 mod simplify;
 
+pub use atomics::aggregate_atomics;
 pub use dead_code::remove_dead_code;
 pub use evaluate::permute;
 pub use hoist::hoist_invariants;

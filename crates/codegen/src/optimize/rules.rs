@@ -6,7 +6,8 @@
 use arrayvec::ArrayVec;
 use ir::{Inst, Kind, Op, Operand};
 use sass::mods::{
-    BoolOp, Compare, Extended, High, Lut, MufuOp, PrmtMode, Right, ShiftType, Signed, SrcType, Wrap,
+    Bf16, BoolOp, Compare, Extended, High, Lut, MufuOp, PrmtMode, Right, ShiftType, Signed,
+    SrcType, Wrap,
 };
 use sass::{Mods, Opcode, Swizzle};
 
@@ -75,6 +76,14 @@ impl Simplifier<'_> {
             }
             (Op::Hw(Mufu | F2i | F2f | Frnd), _) if inst.mods.has(SrcType::F32) => {
                 self.absorb_signs(inst, Fadd, 1)
+            }
+            (Op::Hw(Hadd2 | Hmul2 | Hfma2 | Hmnmx2 | Hset2 | Hsetp2), _) => {
+                self.absorb_halves(inst);
+                self.absorb_signs(inst, Hadd2, 1)
+            }
+            (Op::Hw(Hadd2F32), _) => {
+                self.absorb_halves(inst);
+                Rewrite::None
             }
             (Op::Hw(Dadd | Dmul | Dfma | Dsetp), _) => self.absorb_signs(inst, Dadd, 2),
             _ => Rewrite::None,
@@ -257,6 +266,17 @@ impl Simplifier<'_> {
 
     fn permute(&mut self, inst: &mut Inst, a: Operand, selector: Operand, b: Operand) -> Rewrite {
         let Some(selector) = selector.as_imm() else { return Rewrite::None };
+        let stays = |byte: u32| {
+            let (nibble, zeros) = (selector >> (4 * byte) & 15, self.zeros.of(a));
+            let is_zero_here = zeros >> (8 * byte) & 0xff == 0xff;
+            nibble == byte
+                || (is_zero_here
+                    && super::permute(!zeros, selector, !self.zeros.of(b)) >> (8 * byte) & 0xff
+                        == 0)
+        };
+        if (0..4).all(stays) {
+            return result(a);
+        }
         // Trace each byte to the word that it first came from.
         let mut words: ArrayVec<Operand, 4> = ArrayVec::new();
         let mut traced = 0;
@@ -494,23 +514,45 @@ impl Simplifier<'_> {
         }
     }
 
+    /// Reads a half straight from the word that it was moved out of.
+    fn absorb_halves(&mut self, inst: &Inst) {
+        for index in 0..inst.src_count() {
+            let src = self.function.operands.srcs(inst)[index];
+            let Some((source, selector)) =
+                self.as_byte_moves(src).filter(|(source, _)| source.is_value())
+            else {
+                continue;
+            };
+            let swizzle = match (src.swizzle, selector & 0xff, selector >> 8) {
+                (Swizzle::H0H0, 0x10, _)
+                | (Swizzle::H1H1, _, 0x10)
+                | (Swizzle::None, 0x10, 0x10) => Swizzle::H0H0,
+                (Swizzle::H0H0, 0x32, _)
+                | (Swizzle::H1H1, _, 0x32)
+                | (Swizzle::None, 0x32, 0x32) => Swizzle::H1H1,
+                _ => continue,
+            };
+            self.function.operands.srcs_mut(inst)[index] =
+                src.replaced_by(source).swizzled(swizzle);
+        }
+    }
+
     /// Turns sources that are float negations or absolute values into modifiers. Those are written
     /// as `add` of a negative zero, on operands of `width` words.
     fn absorb_signs(&mut self, inst: &Inst, add: Opcode, width: usize) -> Rewrite {
         let Op::Hw(opcode) = inst.op else { return Rewrite::None };
+        let format = Mods::NONE.with_if(add == Opcode::Hadd2 && inst.mods.has(Bf16), Bf16);
         for index in 0..inst.src_count() / width {
             let operands = &self.function.operands;
             let words = &operands.srcs(inst)[index * width..][..width];
-            let Some(inner) = self
-                .definitions
-                .of(words[0])
-                .filter(|inner| inner.is(add) && inner.mods == Mods::NONE)
+            let Some(inner) =
+                self.definitions.of(words[0]).filter(|inner| inner.is(add) && inner.mods == format)
             else {
                 continue;
             };
             let (value, addend) = operands.srcs(&inner).split_at(width);
-            let is_sign_change =
-                addend[0] == ZERO.negated() && addend[1..].iter().all(|&word| word == ZERO);
+            let is_sign_change = addend[0].swizzled(Swizzle::None) == ZERO.negated()
+                && addend[1..].iter().all(|&word| word == ZERO);
             if !is_sign_change
                 || !words.iter().map(|word| word.bare()).eq(operands.dsts(&inner).iter().copied())
             {
@@ -519,10 +561,9 @@ impl Simplifier<'_> {
             let first =
                 if words[0].abs { value[0].absolute() } else { value[0] }.negated_if(words[0].neg);
             let accepts = sass::sm90::accepts(opcode, inst.mods, index);
-            if words[0].swizzle == Swizzle::None
-                && (accepts.neg || !first.neg)
-                && (accepts.abs || !first.abs)
-            {
+            let is_same_part = words[0].swizzle == Swizzle::None
+                || (words[0].swizzle, first.swizzle) == (Swizzle::H0H0, Swizzle::H0H0);
+            if is_same_part && (accepts.neg || !first.neg) && (accepts.abs || !first.abs) {
                 let last = value[width - 1];
                 let words = &mut self.function.operands.srcs_mut(inst)[index * width..][..width];
                 words[width - 1] = last;

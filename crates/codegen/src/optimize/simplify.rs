@@ -4,7 +4,7 @@
 //! until no rule applies, and is looked up among those in whose scope it lies. Guarantees no copies
 //! and no guard that is constant. Linear: the table is bounded and forgets under pressure.
 
-use ir::{BlockId, Effect, File, Function, Inst, Kind, Op, Operand, Operands};
+use ir::{BlockId, Effect, File, Function, Inst, Kind, Op, Operand, Operands, Space};
 use sass::{Mods, Opcode};
 
 use super::rules::Rewrite;
@@ -15,6 +15,8 @@ const MAX_TABLE: usize = 1 << 16;
 const PROBES: usize = 4;
 /// A predicate is computed again rather than kept for more instructions than this: there are few.
 const PREDICATE_REACH: u32 = 96;
+/// A loaded value is loaded again rather than kept for more instructions than this.
+const LOAD_REACH: u32 = 256;
 /// No instruction is rewritten more often, however the rules interact.
 const MAX_REWRITES: usize = 8;
 
@@ -27,6 +29,8 @@ pub struct Simplifier<'a> {
     structure: &'a Structure,
     replacements: Vec<Operand>,
     table: Vec<u32>,
+    /// For each memory, the number of the first instruction since it last may have changed.
+    loads_valid_from: [u32; 4],
     block: BlockId,
     output: Vec<Inst>,
 }
@@ -41,12 +45,14 @@ pub fn simplify(function: &mut Function, structure: &Structure) {
         structure,
         replacements: values.collect(),
         table: vec![u32::MAX; (function.inst_count() * 2).next_power_of_two().clamp(64, MAX_TABLE)],
+        loads_valid_from: [0; 4],
         block: BlockId::ENTRY,
         output: Vec::new(),
         function,
     };
     for id in simplifier.function.block_ids() {
         simplifier.block = id;
+        simplifier.loads_valid_from.fill(simplifier.definitions.count());
         simplifier.visit_phis();
         let mut insts = std::mem::take(&mut simplifier.function[id].insts);
         simplifier.output.reserve(insts.len());
@@ -99,9 +105,26 @@ impl Simplifier<'_> {
             }
             None => {}
         }
-        let is_reusable = !inst.is_guarded()
-            && (self.function.operands.effect(&inst) == Effect::Pure || inst.is(Opcode::Ldc));
-        if is_reusable {
+        let effect = self.function.operands.effect(&inst);
+        let next = self.definitions.count();
+        // The number of the first instruction whose results may stand for those of this one.
+        let since = match effect {
+            Effect::Pure => Some(0),
+            Effect::ReadOnly => Some(next.saturating_sub(LOAD_REACH)),
+            Effect::Load(space) => {
+                Some(self.loads_valid_from[space as usize].max(next.saturating_sub(LOAD_REACH)))
+            }
+            Effect::Store(space) if space != Space::Generic => {
+                self.loads_valid_from[space as usize] = next;
+                self.loads_valid_from[Space::Generic as usize] = next;
+                None
+            }
+            _ => {
+                self.loads_valid_from.fill(next);
+                None
+            }
+        };
+        if let Some(since) = since.filter(|_| !inst.is_guarded()) {
             for _ in 0..MAX_REWRITES {
                 match self.rewrite(&mut inst) {
                     Rewrite::None => break,
@@ -116,7 +139,7 @@ impl Simplifier<'_> {
                     }
                 }
             }
-            if let Some(earlier) = self.find_or_insert(&inst) {
+            if let Some(earlier) = self.find_or_insert(&inst, since) {
                 return replace(
                     &mut self.replacements,
                     &self.function.operands,
@@ -160,7 +183,7 @@ impl Simplifier<'_> {
     }
 
     /// An earlier instruction with the same results, or `None` after noting that `inst` comes next.
-    fn find_or_insert(&mut self, inst: &Inst) -> Option<Inst> {
+    fn find_or_insert(&mut self, inst: &Inst, mut since: u32) -> Option<Inst> {
         let operands = &self.function.operands;
         let (dsts, srcs) = (operands.dsts(inst), operands.srcs(inst));
         let opcode = if let Op::Hw(opcode) = inst.op { opcode as u64 } else { 0 };
@@ -171,8 +194,9 @@ impl Simplifier<'_> {
             mix(hash, u64::from(src.data) << 1 | src.neg as u64)
         });
         let next = self.definitions.count();
-        let reach =
-            if dsts.iter().any(|dst| dst.kind == Kind::Pred) { PREDICATE_REACH } else { u32::MAX };
+        if dsts.iter().any(|dst| dst.kind == Kind::Pred) {
+            since = next.saturating_sub(PREDICATE_REACH);
+        }
         let mask = self.table.len() - 1;
         let mut oldest = (hash >> 40) as usize & mask;
         for slot in (oldest..oldest + PROBES).map(|slot| slot & mask) {
@@ -189,7 +213,7 @@ impl Simplifier<'_> {
                     .iter()
                     .map(|dst| dst.kind)
                     .eq(dsts.iter().map(|dst| dst.kind));
-            if is_same && self.structure.encloses(*block, self.block) && next - number <= reach {
+            if is_same && self.structure.encloses(*block, self.block) && number >= since {
                 return Some(*earlier);
             } else if is_same {
                 oldest = slot;

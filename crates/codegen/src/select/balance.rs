@@ -34,7 +34,7 @@ pub fn balance_pipes(function: &mut Function) {
             owed += for_multiplier;
             let wants_multiplier = owed >= flexible;
             owed -= if wants_multiplier { flexible } else { 0 };
-            if wants_multiplier == (opcode == Opcode::Imad) {
+            if wants_multiplier == matches!(opcode, Opcode::Imad | Opcode::Viadd) {
                 operands.rewrite(inst, opcode, Mods::NONE, &srcs);
             }
         }
@@ -58,6 +58,7 @@ fn other_form(operands: &Operands, inst: &Inst) -> Option<(Opcode, Sources)> {
         (Op::Hw(Opcode::Iadd3), &[a, b, ZERO]) if is_register(b) && !b.neg => {
             (Opcode::Imad, &[b, one, a])
         }
+        (Op::Hw(Opcode::Iadd3), &[a, b, ZERO]) if !a.neg && !b.neg => (Opcode::Viadd, &[a, b]),
         (Op::Hw(Opcode::Imad), &[ZERO, ZERO, src]) if !src.neg => (Opcode::Mov, &[src]),
         (Op::Hw(Opcode::Imad), &[a, factor, c]) if factor == one => (Opcode::Iadd3, &[a, c, ZERO]),
         (Op::Hw(Opcode::Imad), &[a, factor, c]) => {

@@ -4,7 +4,7 @@
 //! instructions stay behind for dead-code removal. One forward walk.
 
 use ir::{BlockId, Function, Inst, Kind, Op, Operand, Operands};
-use sass::mods::{Bf16, BoolOp, Compare, Extended, Ftz, Lut, Sat, Signed};
+use sass::mods::{Bf16, BoolOp, Compare, Extended, Ftz, High, Lut, Right, Sat, Signed, Wrap};
 use sass::{Mods, Opcode, Swizzle};
 
 use super::{Sources, sources};
@@ -90,6 +90,7 @@ pub fn combine(function: &mut Function) {
     for id in function.block_ids() {
         combiner.block = id;
         let Function { blocks, operands, .. } = function;
+        pair_products(operands, &mut blocks[id.index()].insts);
         for inst in blocks[id.index()]
             .insts
             .iter_mut()
@@ -102,7 +103,9 @@ pub fn combine(function: &mut Function) {
                     .compare_and_logic(operands, inst)
                     .or_else(|| combiner.logic(operands, inst, Operand::TRUE)),
                 Op::Hw(Opcode::Vimnmx) => combiner.extreme(operands, inst),
-                Op::Hw(Opcode::Imad | Opcode::Isetp | Opcode::Fsetp | Opcode::Dsetp) => None,
+                Op::Hw(
+                    Opcode::Imad | Opcode::Shf | Opcode::Isetp | Opcode::Fsetp | Opcode::Dsetp,
+                ) => None,
                 _ => continue,
             };
             if let Some((opcode, mods, srcs)) = merged {
@@ -111,6 +114,32 @@ pub fn combine(function: &mut Function) {
             }
             combiner.definitions.record(operands, *inst, id);
         }
+    }
+}
+
+/// Computes the two halves of a product at once, where they are asked for close together.
+fn pair_products(operands: &mut Operands, insts: &mut [Inst]) {
+    const REACH: usize = 16;
+    for at in 0..insts.len() {
+        let high = insts[at];
+        let (true, &[result, a, b, ZERO, ZERO]) = (high.is(Opcode::ImadHi), operands.all(&high))
+        else {
+            continue;
+        };
+        let is_low = |other: &usize| {
+            let low = &insts[*other];
+            low.is(Opcode::Imad)
+                && matches!(operands.all(low), &[_, x, y, ZERO] if [x, y] == [a, b] || [y, x] == [a, b])
+        };
+        let Some(other) = (at.saturating_sub(REACH)..insts.len().min(at + REACH)).find(is_low)
+        else {
+            continue;
+        };
+        let results = [operands.dsts(&insts[other])[0], result];
+        insts[at.min(other)] =
+            operands.make(Opcode::ImadWide, high.mods, &results, &[a, b, ZERO, ZERO], high.origin);
+        // With no result, dead-code removal drops it.
+        insts[at.max(other)] = operands.make(Op::Copy, Mods::NONE, &[], &[], high.origin);
     }
 }
 
@@ -169,7 +198,26 @@ impl Combiner {
             (is_shift || !takes_slot(&b) || !takes_slot(&other))
                 .then(|| merged(Opcode::Imad, Mods::NONE, &[a, b, other]))?
         });
-        with_product.or_else(|| {
+        // The high word of a funnel shift is what `Lea` adds to.
+        let with_shift = || {
+            sides().filter(|(term, _)| !term.neg).find_map(|(term, other)| {
+                let shift = self.mergeable(term, 1).filter(|shift| shift.is(Opcode::Shf))?;
+                let &[low, count, high] = operands.srcs(&shift) else { return None };
+                let count = count.as_imm().filter(|count| {
+                    (1..32).contains(count) && !takes_slot(&low) && !takes_slot(&high)
+                })?;
+                let srcs = match shift.mods.without(Wrap) {
+                    mods if mods == Mods::of(High) => [low, other, high, Operand::imm(count)],
+                    mods if mods == Mods::of(Right) => [low, other, high, Operand::imm(32 - count)],
+                    mods if mods == Mods::of(Right).with(High) => {
+                        [high, other, ZERO, Operand::imm(32 - count)]
+                    }
+                    _ => return None,
+                };
+                merged(Opcode::Lea, Mods::of(High), &srcs)
+            })
+        };
+        let with_sum = || {
             sides().find_map(|(term, other)| {
                 let (a, b) = inner(term, Opcode::Iadd3)?;
                 let terms = [a.negated_if(term.neg), b.negated_if(term.neg && b != ZERO), other];
@@ -177,7 +225,8 @@ impl Combiner {
                     && !terms.iter().all(|term| term.neg);
                 fits.then(|| merged(Opcode::Iadd3, Mods::NONE, &terms))?
             })
-        })
+        };
+        with_product.or_else(with_sum).or_else(with_shift)
     }
 
     /// Takes in each source that is logic itself, while there are at most three inputs.
