@@ -122,9 +122,13 @@ impl<'s> Cursor<'s> {
 
     #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == byte;
-        self.position += usize::from(found);
-        found
+        // Adding the comparison to the position would do, but rustc 1.95 miscompiles that once it is
+        // inlined into a branch on the result.
+        if self.peek() != byte {
+            return false;
+        }
+        self.position += 1;
+        true
     }
 
     #[inline]
