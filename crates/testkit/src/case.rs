@@ -8,7 +8,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::buffer::{Buffer, Element, integer};
-use crate::{Bench, Report, read_file};
+use crate::machine::{Bench, Machine, interpreter};
+use crate::{Report, read_file};
 
 /// The stack that the judge gives each thread.
 const STACK_BYTES: u32 = 8192;
@@ -110,9 +111,19 @@ impl Case {
     /// Runs `cubin` in the emulator. Outputs must match the recording, and inputs stay unchanged.
     pub fn run(&self, cubin: &[u8], trace: Option<&mut dyn Write>) -> Result<Report, String> {
         let mut bench = Bench::new(cubin, STACK_BYTES, trace)?;
+        self.run_on(&mut bench)?;
+        Ok(bench.report)
+    }
+
+    /// Runs the case's PTX in the interpreter, with the same checks.
+    pub fn interpret(&self) -> Result<(), String> {
+        self.run_on(&mut interpreter(&read_file(&self.ptx())?)?)
+    }
+
+    fn run_on(&self, bench: &mut impl Machine) -> Result<(), String> {
         let mut buffers = BTreeMap::new();
         for (name, spec) in self.spec["small"]["buffers"].as_object().ok_or("no small buffers")? {
-            buffers.insert(name.as_str(), self.place(&mut bench, name, spec)?);
+            buffers.insert(name.as_str(), self.place(bench, name, spec)?);
         }
         for launch in list(&self.spec["small"]["launches"]) {
             if !launch["cluster"].is_null() {
@@ -131,12 +142,12 @@ impl Case {
             let got = bench.memory(placed.address, placed.initial.len())?;
             self.check(name, placed, got).map_err(|problem| format!("buffer {name}: {problem}"))?;
         }
-        Ok(bench.report)
+        Ok(())
     }
 
     fn place<'a>(
         &self,
-        bench: &mut Bench<'_>,
+        bench: &mut impl Machine,
         name: &str,
         spec: &'a Value,
     ) -> Result<Placed<'a>, String> {
@@ -149,9 +160,9 @@ impl Case {
             return Err(format!("the generated input {name} is not the recorded one"));
         }
         if !buffer.is("symbol") {
-            return Ok(Placed { buffer, address: bench.device.allocate(&initial), initial });
+            return Ok(Placed { buffer, address: bench.allocate(&initial)?, initial });
         }
-        let variable = bench.device.variable(name).filter(|&(_, size)| size == initial.len());
+        let variable = bench.variable(name).filter(|&(_, size)| size == initial.len());
         let (address, size) =
             variable.ok_or(format!("no variable {name} of {} bytes", initial.len()))?;
         bench.memory(address, size)?.copy_from_slice(&initial);

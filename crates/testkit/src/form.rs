@@ -6,7 +6,8 @@
 
 use std::io::Write;
 
-use crate::{Bench, Report};
+use crate::Report;
+use crate::machine::{Bench, Machine, interpreter};
 
 const BUFFER_WORDS: usize = 256;
 const DYNAMIC_SHARED_BYTES: u32 = 1024;
@@ -57,10 +58,20 @@ impl Form {
     /// Runs `cubin` in the emulator and compares what it wrote.
     pub fn run(&self, cubin: &[u8], trace: Option<&mut dyn Write>) -> Result<Report, String> {
         let mut bench = Bench::new(cubin, emu::Options::default().stack_bytes, trace)?;
-        let Some(threads) = self.threads else { return Ok(bench.report) };
+        self.run_on(&mut bench)?;
+        Ok(bench.report)
+    }
+
+    /// Runs `ptx` in the interpreter and compares what it wrote.
+    pub fn interpret(&self, ptx: &[u8]) -> Result<(), String> {
+        self.run_on(&mut interpreter(ptx)?)
+    }
+
+    fn run_on(&self, bench: &mut impl Machine) -> Result<(), String> {
+        let Some(threads) = self.threads else { return Ok(()) };
         let mut bytes: Vec<u8> = self.given.iter().flat_map(|word| word.to_le_bytes()).collect();
         bytes.resize(4 * BUFFER_WORDS.max(self.given.len()).max(self.wanted.len()), 0);
-        let out = bench.device.allocate(&bytes);
+        let out = bench.allocate(&bytes)?;
         bench.launch(&emu::Launch {
             kernel: "k",
             grid: [1; 3],
@@ -74,7 +85,7 @@ impl Form {
         let wrong: Vec<_> =
             wrong.map(|(i, (got, want))| format!("[{i}] is {got:#x}, not {want:#x}")).collect();
         if wrong.is_empty() {
-            return Ok(bench.report);
+            return Ok(());
         }
         Err(format!("{} wrong words: {}", wrong.len(), wrong[..wrong.len().min(6)].join("; ")))
     }

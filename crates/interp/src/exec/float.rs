@@ -1,0 +1,102 @@
+//! Floating-point arithmetic, one element at a time.
+
+use ptx::{Flag, Mode, Opcode};
+
+use super::Step;
+use crate::error::{Result, fail};
+use crate::format::{Exact, Format, direction};
+
+/// The smaller or the larger. A NaN loses to a number, and -0 is less than +0.
+pub(super) fn extreme(a: f64, b: f64, wants_larger: bool) -> f64 {
+    let takes_second = !b.is_nan() && a.total_cmp(&b).is_lt() == wants_larger;
+    if a.is_nan() || takes_second { b } else { a }
+}
+
+impl Step<'_, '_, '_> {
+    pub(super) fn float(&mut self) -> Result<u128> {
+        if self.modifiers.has(Flag::Oob) {
+            fail!(Unsupported, "the interpreter does not run `fma.oob`");
+        }
+        let (ty, sources) = (self.modifiers.ty(), self.sources()?);
+        let (format, flushes) = (Format::of(ty), self.modifiers.has(Flag::Ftz));
+        let element = |index| {
+            let sources = sources.map(|x| format.flush(format.element(x, index), flushes));
+            u128::from(self.scalar_float(format, sources)) << (index * format.bits())
+        };
+        Ok((0..ty.bits() / format.bits()).map(element).sum())
+    }
+
+    fn scalar_float(&mut self, format: Format, bits: [u64; 3]) -> u64 {
+        use Opcode::*;
+        let ([a, b, c], sign) = (bits.map(|x| format.value(x)), format.sign());
+        let is_approximate = self.modifiers.has(Flag::Approx);
+        let exact = match self.opcode {
+            Abs | Neg if a.is_nan() && format != Format::F64 => return format.canonical_nan(),
+            Abs => return bits[0] & !sign,
+            Neg => return bits[0] ^ sign,
+            Copysign => return bits[0] & sign | bits[1] & !sign,
+            Testp => return self.classify(a, format.is_subnormal(bits[0])).into(),
+            Add => Exact::Sum(a, b),
+            Sub => Exact::Sum(a, -b),
+            Mul => Exact::Product(a, b),
+            Fma | Mad => Exact::Fused(a, b, c),
+            // The reciprocal of such a divisor is subnormal, and `div.approx` flushes it.
+            Div if is_approximate && b.abs() > 2f64.powi(126) => {
+                Exact::Product(a, 0f64.copysign(b))
+            }
+            Div => Exact::Quotient(a, b),
+            Rcp => Exact::Quotient(1.0, a),
+            Sqrt => Exact::Root(a),
+            Rsqrt => Exact::Value(1.0 / a.sqrt()),
+            Sin => Exact::Value(a.sin()),
+            Cos => Exact::Value(a.cos()),
+            Lg2 => Exact::Value(a.log2()),
+            Ex2 => Exact::Value(a.exp2()),
+            Tanh => Exact::Value(a.tanh()),
+            _ => Exact::Value(self.min_max(a, b)),
+        };
+        let instruction = (self.opcode, self.modifiers, format);
+        let exact = self.grid.choices.vary(instruction, a, exact, &mut self.thread.products);
+        let (round, flushes) =
+            (direction(self.modifiers.rounding()), self.modifiers.has(Flag::Ftz));
+        self.limit(format, format.round_and_flush(exact, round, flushes))
+    }
+
+    fn min_max(&self, a: f64, b: f64) -> f64 {
+        let wants_larger = self.opcode == Opcode::Max;
+        if self.modifiers.has(Flag::NaN) && (a.is_nan() || b.is_nan()) {
+            return f64::NAN;
+        }
+        if !self.modifiers.has(Flag::XorSign) {
+            return extreme(a, b, wants_larger);
+        }
+        let magnitude = extreme(a.abs(), b.abs(), wants_larger);
+        if a.is_sign_negative() == b.is_sign_negative() { magnitude } else { -magnitude }
+    }
+
+    fn classify(&self, value: f64, is_subnormal: bool) -> bool {
+        match self.modifiers.mode() {
+            Some(Mode::Finite) => value.is_finite(),
+            Some(Mode::Infinite) => value.is_infinite(),
+            Some(Mode::Number) => !value.is_nan(),
+            Some(Mode::NotANumber) => value.is_nan(),
+            // PTX counts the zeros as normal.
+            Some(Mode::Normal) => value.is_finite() && !is_subnormal,
+            _ => is_subnormal,
+        }
+    }
+
+    /// Applies `.sat` and `.relu`.
+    pub(super) fn limit(&self, format: Format, bits: u64) -> u64 {
+        let (saturates, rectifies) =
+            (self.modifiers.has(Flag::Sat), self.modifiers.has(Flag::Relu));
+        if !saturates && !rectifies {
+            return bits;
+        }
+        match format.value(bits) {
+            value if value <= 0.0 || saturates && value.is_nan() => 0,
+            value if saturates && value > 1.0 => format.nearest(1.0),
+            _ => bits,
+        }
+    }
+}
