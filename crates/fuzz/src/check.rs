@@ -1,0 +1,142 @@
+//! Compiles a kernel, runs it in the emulator, and compares its buffer with the interpreter's.
+
+use std::fmt;
+use std::panic;
+
+use crate::Program;
+use crate::generate::{BUFFER_BYTES, THREADS, input};
+
+/// One way to compile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setting {
+    optimize: bool,
+    max_registers: Option<u32>,
+}
+
+/// The settings that every kernel is checked at.
+pub const SETTINGS: [Setting; 6] = [
+    Setting { optimize: false, max_registers: None },
+    Setting { optimize: true, max_registers: None },
+    Setting { optimize: true, max_registers: Some(64) },
+    Setting { optimize: true, max_registers: Some(32) },
+    Setting { optimize: true, max_registers: Some(24) },
+    Setting { optimize: false, max_registers: Some(24) },
+];
+
+/// Shows the setting as options of `ptxas`.
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.optimize { "-O3" } else { "-O0" })?;
+        self.max_registers.map_or(Ok(()), |cap| write!(f, " -maxrregcount={cap}"))
+    }
+}
+
+/// The step at which a kernel failed. The reducer keeps it the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Panic,
+    Compile,
+    Run(emu::ErrorKind),
+    Compare,
+}
+
+/// A fault of the compiler.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub stage: Stage,
+    pub message: String,
+}
+
+fn initial_buffer() -> Vec<u8> {
+    let mut bytes: Vec<u8> = input().into_iter().flat_map(u32::to_le_bytes).collect();
+    bytes.resize(BUFFER_BYTES, 0);
+    bytes
+}
+
+fn words(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+}
+
+/// The buffer that a generated kernel must leave. It is an error if that depends on anything that
+/// the kernel did not write.
+pub fn interpret(ptx: &str) -> Result<Vec<u32>, interp::Error> {
+    let options = interp::Options { instruction_limit: 20_000_000, refuse_unwritten: true };
+    let mut device = interp::Device::load(ptx.as_bytes(), options)?;
+    let out = device.allocate(&initial_buffer())?;
+    device.launch(&interp::Launch {
+        kernel: "k",
+        grid: [1; 3],
+        block: [THREADS, 1, 1],
+        dynamic_shared_bytes: 0,
+        args: &[out.to_le_bytes().to_vec()],
+    })?;
+    Ok(words(device.memory(out, BUFFER_BYTES)?))
+}
+
+/// The buffer that a cubin of a generated kernel leaves in the emulator.
+fn emulate(cubin: &[u8]) -> Result<Vec<u32>, emu::Error> {
+    let options = emu::Options { instruction_limit: 5_000_000, ..emu::Options::default() };
+    let mut device = emu::Device::load(cubin, options)?;
+    let out = device.allocate(&initial_buffer());
+    let launch = emu::Launch {
+        kernel: "k",
+        grid: [1; 3],
+        block: [THREADS, 1, 1],
+        dynamic_shared_bytes: 0,
+        args: &[out.to_le_bytes().to_vec()],
+    };
+    device.launch(&launch, None)?;
+    Ok(words(device.memory(out, BUFFER_BYTES)?))
+}
+
+/// Compiles with warpsmith, and turns a panic into a failure.
+pub fn compile(ptx: &str, setting: Setting) -> Result<Vec<u8>, Failure> {
+    let compiled = panic::catch_unwind(|| {
+        let mut options = warpsmith::Options::default();
+        options.optimize = setting.optimize;
+        options.max_registers = setting.max_registers;
+        warpsmith::compile(ptx, &options)
+    });
+    match compiled {
+        Ok(Ok(output)) => Ok(output.cubin),
+        Ok(Err(error)) => Err(Failure { stage: Stage::Compile, message: error.to_string() }),
+        Err(payload) => {
+            let text = payload.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            Err(Failure { stage: Stage::Panic, message: format!("panic: {text}") })
+        }
+    }
+}
+
+/// Checks that a cubin leaves `expected` in its buffer.
+pub fn check(cubin: &[u8], expected: &[u32]) -> Result<(), Failure> {
+    let got = emulate(cubin)
+        .map_err(|error| Failure { stage: Stage::Run(error.kind), message: error.to_string() })?;
+    let mut wrong = (0..got.len()).filter(|&index| got[index] != expected[index]);
+    let Some(first) = wrong.next() else { return Ok(()) };
+    let (count, got, wanted) = (1 + wrong.count(), got[first], expected[first]);
+    let message = format!("{count} wrong words; [{first}] is {got:#x}, not {wanted:#x}");
+    Err(Failure { stage: Stage::Compare, message })
+}
+
+/// Shrinks a program for as long as the cubin from `assemble` fails at `stage`.
+pub fn reduce(
+    program: Program,
+    stage: Stage,
+    assemble: impl Fn(&str) -> Result<Vec<u8>, Failure>,
+) -> Program {
+    program.reduce(|ptx| {
+        let Ok(expected) = interpret(ptx) else { return false };
+        assemble(ptx).and_then(|cubin| check(&cubin, &expected)).is_err_and(|f| f.stage == stage)
+    })
+}
+
+/// A kernel with a header that states its launch and its result, as in `tests/kernels`.
+pub fn with_header(title: &str, ptx: &str, expected: &[u32]) -> String {
+    let list = |words: &[u32]| -> String {
+        let row = |row: &[u32]| row.iter().map(|word| format!(" {word:#x}")).collect::<String>();
+        words.chunks(8).map(|words| format!("\n//{}", row(words))).collect()
+    };
+    let (given, writes) = (list(&input()), list(expected));
+    format!("// {title}\n// k<<<1,{THREADS}>>>(out) given u32:{given}; writes u32:{writes}\n{ptx}")
+}

@@ -1,0 +1,305 @@
+//! Random kernels whose result PTX defines completely, and the frame of each function.
+//!
+//! A function keeps a pool of variables that always hold a value. Statements overwrite them, and
+//! fold them into a hash, which is the thread's result.
+
+mod control;
+mod expression;
+mod forms;
+mod memory;
+mod warp;
+
+use std::ops::Range;
+
+use crate::program::{Cut, Program};
+use control::Region;
+use expression::Class;
+
+/// The threads of the one block that runs a kernel.
+pub const THREADS: u32 = 64;
+/// The buffer holds the input, the cells of the atomics, and a result for each thread.
+const INPUT_BYTES: u32 = 128;
+const RESULT_OFFSET: u32 = INPUT_BYTES + 32;
+pub const BUFFER_BYTES: usize = (RESULT_OFFSET + 4 * THREADS) as usize;
+
+/// What the buffer of every kernel starts with; zeros follow.
+pub fn input() -> Vec<u32> {
+    let edges = [0, 1, u32::MAX, 0x8000_0000, 0x7fff_ffff, 0x3f80_0000, 0xffff, 5];
+    let mixed = (1..=INPUT_BYTES / 4 - 8).map(|index| index.wrapping_mul(0x9e37_79b9));
+    mixed.map(|word| word ^ word >> 15).chain(edges).collect()
+}
+
+/// The kernel of a seed.
+pub fn generate(seed: u64) -> Program {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    // Each kernel leaves out some features, which lets the others meet more densely.
+    let mut weight = |most| if rng.u32(0..4) == 0 { 0 } else { rng.u32(1..=most) };
+    let mix = Mix {
+        control: weight(12),
+        memory: weight(10),
+        warp: weight(5),
+        calls: weight(2),
+        floats: weight(3) > 1,
+        exits: weight(3) > 1,
+        guard_percent: weight(30),
+    };
+    let mut generator =
+        Generator { rng, mix, program: Program::default(), scope: Scope::default(), callees: 0 };
+    generator.module();
+    generator.program
+}
+
+/// How often each kind of statement is drawn, against 12 for arithmetic.
+struct Mix {
+    control: u32,
+    memory: u32,
+    warp: u32,
+    calls: u32,
+    floats: bool,
+    exits: bool,
+    guard_percent: u32,
+}
+
+/// The state of the function being written.
+#[derive(Default)]
+struct Scope {
+    /// The number of variables of each [`Class`].
+    pool: [u32; Class::ALL.len()],
+    /// Numbers temporaries and labels.
+    names: u32,
+    /// The loop counters used so far.
+    counters: u32,
+    statements_left: u32,
+    has_private_memory: bool,
+    /// Whether threads may leave from here on.
+    may_exit: bool,
+    /// Set while an expression may read only what is the same in all threads.
+    uniform_only: bool,
+}
+
+struct Generator {
+    rng: fastrand::Rng,
+    mix: Mix,
+    program: Program,
+    scope: Scope,
+    /// The device functions written so far.
+    callees: u32,
+}
+
+type Writer = fn(&mut Generator, &Region);
+
+/// Variables that are the same in all threads of the block.
+const UNIFORMS: u32 = 3;
+/// Counters of loops, which expressions may read, also after the loop.
+const VISIBLE_COUNTERS: u32 = 4;
+
+impl Generator {
+    fn below(&mut self, limit: u32) -> u32 {
+        self.rng.u32(0..limit)
+    }
+
+    fn percent(&mut self, chance: u32) -> bool {
+        self.below(100) < chance
+    }
+
+    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len() as u32) as usize]
+    }
+
+    fn line(&mut self, text: impl Into<String>) {
+        self.program.lines.push(text.into());
+    }
+
+    fn position(&self) -> usize {
+        self.program.lines.len()
+    }
+
+    /// Lets the reducer replace what was written since `start`, but for the lines of `kept`.
+    fn allow_cut(&mut self, start: usize, kept: Range<usize>, replacement: String) {
+        self.program.cuts.push(Cut { range: start..self.position(), kept, replacement });
+    }
+
+    fn removable(&mut self, write: impl FnOnce(&mut Self)) {
+        let start = self.position();
+        write(self);
+        self.allow_cut(start, 0..0, String::new());
+    }
+
+    fn module(&mut self) {
+        for line in [".version 8.6", ".target sm_90", ".address_size 64"] {
+            self.line(line);
+        }
+        self.declare_memory();
+        let callees = if self.mix.calls == 0 { 0 } else { self.below(3) };
+        for _ in 0..callees {
+            self.removable(Self::device_function);
+            self.callees += 1;
+        }
+        self.line(".visible .entry k(.param .u64 out)");
+        let size = self.pick(&[1, 2, 2, 3, 4, 6, 10, 20, 36]);
+        let statements = self.pick(&[8, 20, 30, 45, 70, 120]);
+        self.function(size, statements, |g| {
+            g.emit("ld.param.u64 {1d}, [out]; cvta.to.global.u64 %out, {1d}");
+            g.prologue();
+            while g.scope.statements_left > 0 {
+                g.scope.may_exit |= g.mix.exits && g.percent(15);
+                g.statement(&Region::whole_block());
+            }
+            g.epilogue();
+            g.store_result();
+        });
+    }
+
+    /// Takes `{pointer, u64, u32, u16, u8, s8}` and a scalar, and returns `{u64, u32, u16}`.
+    fn device_function(&mut self) {
+        let name = self.callees;
+        self.line(format!(
+            ".func (.param .align 8 .b8 result[16]) f{name}(.param .align 8 .b8 s[24], .param .b32 n)"
+        ));
+        let statements = 1 + self.below(10);
+        self.function(1, statements, |g| {
+            g.emit("ld.param.u64 %out, [s]");
+            g.prologue();
+            for load in [
+                "ld.param.u64 %d0, [s+8]",
+                "ld.param.u32 %r0, [s+16]",
+                "ld.param.{u|s}16 {%h0|%r1}, [s+20]",
+                "ld.param.{u|s}8 %r1, [s+{22|23}]",
+                "ld.param.u32 %hash, [n]",
+            ] {
+                g.removable(|g| g.emit(load));
+            }
+            while g.scope.statements_left > 0 {
+                g.statement(&Region::callee());
+            }
+            g.epilogue();
+            g.return_result();
+        });
+    }
+
+    fn function(&mut self, size: u32, statements: u32, body: impl FnOnce(&mut Self)) {
+        let floats = u32::from(self.mix.floats);
+        let pool = Class::ALL.map(|class| match class {
+            Class::Word => 2 + self.below(2 * size),
+            Class::Double => 1 + self.below(size),
+            Class::Half => 1 + self.below(size.min(4)),
+            Class::Predicate => 1 + self.below(size.min(14)),
+            Class::F32 | Class::F64 => floats * (1 + self.below(size.div_ceil(2))),
+        });
+        let has_private_memory = self.mix.memory > 0 && (statements > 10 || self.percent(40));
+        self.scope =
+            Scope { pool, statements_left: statements, has_private_memory, ..Scope::default() };
+        self.line("{");
+        let declarations = self.position();
+        self.line("");
+        body(self);
+        self.line("}");
+        let (names, counters) = (self.scope.names + 1, self.scope.counters + VISIBLE_COUNTERS);
+        let classes = Class::ALL.map(|class| {
+            let (ty, letter, count) = (class.ty(), class.letter(), pool[class as usize].max(1));
+            format!(".reg .{ty} %{letter}<{count}>, %t{letter}<{names}>;\n")
+        });
+        self.program.lines[declarations] = format!(
+            "{}.reg .b32 %hash, %me, %shared, %u<{UNIFORMS}>, %c<{counters}>;\n\
+             .reg .b64 %out, %global, %local;",
+            classes.concat()
+        );
+    }
+
+    fn variables(&self) -> Vec<(Class, String)> {
+        let of = |class: Class| {
+            let indices = 0..self.scope.pool[class as usize];
+            indices.map(move |index| (class, format!("%{}{index}", class.letter())))
+        };
+        Class::ALL.into_iter().flat_map(of).collect()
+    }
+
+    fn prologue(&mut self) {
+        self.emit("mov.u32 %me, %tid.x; mov.u32 %hash, {0..9}");
+        for index in 0..UNIFORMS {
+            let source = self
+                .pick(&["ld.global.u32 @, [%out+{0..31*4}]", "ld.const.u32 @, [table+{0..15*4}]"]);
+            self.removable(|g| g.emit(&source.replace('@', &format!("%u{index}"))));
+        }
+        for index in 0..VISIBLE_COUNTERS {
+            self.removable(|g| g.line(format!("mov.u32 %c{index}, 0;")));
+        }
+        for (class, name) in self.variables() {
+            let start = self.position();
+            self.emit(&class.first_value().replace("{=}", &name));
+            self.allow_cut(start, 0..0, String::new());
+            self.allow_cut(start, 0..0, class.set_to_constant(&name));
+        }
+        if self.scope.has_private_memory {
+            self.initialise_private_memory();
+        }
+    }
+
+    fn epilogue(&mut self) {
+        // Leaving some variables out ends their lives at different places.
+        let share = self.pick(&[30, 100, 100]);
+        self.removable(|g| {
+            for (class, name) in g.variables() {
+                if g.percent(share) {
+                    g.fold(class, &name);
+                }
+            }
+        });
+        if self.scope.has_private_memory {
+            self.removable(Self::fold_private_memory);
+        }
+    }
+
+    fn fold(&mut self, class: Class, name: &str) {
+        let template = format!("{}; mad.lo.u32 %hash, %hash, 16777619, {{9r}}", class.to_word());
+        self.removable(|g| g.emit(&template.replace("{=}", name)));
+    }
+
+    fn store_result(&mut self) {
+        self.emit(&format!(
+            "mul.wide.u32 {{1d}}, %me, 4; add.s64 {{2d}}, %out, {{1d}}; \
+             st.global.u32 [{{2d}}+{RESULT_OFFSET}], %hash; {{ret|exit}}"
+        ));
+    }
+
+    fn return_result(&mut self) {
+        self.emit("st.param.b64 [result], {D}; st.param.b32 [result+8], %hash");
+        self.emit("st.param.b16 [result+12], {H}; ret");
+    }
+
+    fn call(&mut self) {
+        let callee = self.below(self.callees);
+        let [wide, word, half] =
+            [Class::Double, Class::Word, Class::Half].map(|c| self.variable(c));
+        self.line("{");
+        self.line(".param .align 8 .b8 a[24]; .param .b32 b; .param .align 8 .b8 v[16];");
+        self.emit(&format!(
+            "st.param.b64 [a], %out; st.param.b64 [a+8], {{D}}; st.param.b32 [a+16], {{R}}; \
+             st.param.b16 [a+20], {{H}}; st.param.b8 [a+22], {{h}}; st.param.b8 [a+23], {{r}}; \
+             st.param.b32 [b], {{R}}; call (v), f{callee}, (a, b); ld.param.b64 {wide}, [v]; \
+             ld.param.b32 {word}, [v+8]; ld.param.b16 {half}, [v+12]"
+        ));
+        self.line("}");
+        self.fold(Class::Word, &word);
+    }
+
+    fn statement(&mut self, region: &Region) {
+        self.scope.statements_left = self.scope.statements_left.saturating_sub(1);
+        let Mix { control, memory, warp, calls, .. } = self.mix;
+        let kinds: [(u32, Writer); 6] = [
+            (12, Self::assignment),
+            (if region.depth < 5 { control } else { 0 }, Self::control),
+            (if region.depth > 0 { control / 2 } else { 0 }, Self::leave),
+            (memory, |g, _| g.access()),
+            (if region.mask.is_some() { warp } else { 0 }, Self::collective),
+            (if self.callees > 0 { calls } else { 0 }, |g, _| g.call()),
+        ];
+        let mut draw = self.below(kinds.iter().map(|kind| kind.0).sum());
+        for (weight, write) in kinds {
+            if draw < weight {
+                return self.removable(|g| write(g, region));
+            }
+            draw -= weight;
+        }
+    }
+}
