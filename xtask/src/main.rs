@@ -2,8 +2,6 @@
 
 mod emulate;
 mod fuzz;
-mod growth;
-mod latencies;
 
 use std::process::ExitCode;
 
@@ -13,16 +11,10 @@ fn main() -> ExitCode {
         .subcommand_required(true)
         .subcommand(emulate::command())
         .subcommand(fuzz::command())
-        .subcommand(growth::command())
-        .subcommand(growth::giant_command())
-        .subcommand(latencies::command())
         .get_matches();
     let outcome = match matches.subcommand() {
         Some(("emulate", arguments)) => emulate::run(arguments),
         Some(("fuzz", arguments)) => fuzz::run(arguments),
-        Some(("growth", arguments)) => growth::run(arguments),
-        Some(("giant", arguments)) => growth::write_giant(arguments),
-        Some(("latencies", arguments)) => latencies::run(arguments),
         _ => unreachable!("clap requires one of the subcommands"),
     };
     match outcome {
