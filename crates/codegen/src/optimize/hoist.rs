@@ -29,6 +29,7 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
         varies_in: vec![BlockId::NONE; function.value_count()],
         hoisted_from: vec![BlockId::NONE; function.value_count()],
         same_as: vec![None; function.value_count()],
+        in_tuple: tuple_members(function),
     };
     for header in headers {
         let pressure = pressures[structure.scope(header)].iter().max().unwrap_or(&0);
@@ -52,12 +53,24 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
     }
 }
 
+fn tuple_members(function: &Function) -> Vec<bool> {
+    let mut is_member = vec![false; function.value_count()];
+    for inst in function.blocks.iter().flat_map(|block| &block.insts).filter(|i| i.joined != 0) {
+        let words = inst.groups().filter(|group| group.len() > 1).flatten();
+        let values = words.filter_map(|at| function.operands.all(inst)[at].value());
+        values.for_each(|value| is_member[value.index()] = true);
+    }
+    is_member
+}
+
 struct Hoister {
     uses: Vec<u32>,
     /// The loop whose iterations change each value.
     varies_in: Vec<BlockId>,
     hoisted_from: Vec<BlockId>,
     same_as: Vec<Option<Operand>>,
+    /// Two of these never become one value, which could not have both their places.
+    in_tuple: Vec<bool>,
 }
 
 impl Hoister {
@@ -86,10 +99,14 @@ impl Hoister {
                     let is_twin = |other: &&Inst| {
                         (other.op, other.mods, dsts.len()) == (inst.op, inst.mods, 1)
                             && operands.uses(other) == uses
+                            && !(self.in_tuple[dsts[0].data as usize]
+                                && self.in_tuple[operands.dsts(other)[0].data as usize])
                     };
                     if let Some(twin) = hoisted.iter().rev().take(64).find(is_twin) {
                         self.same_as[dsts[0].data as usize] = Some(operands.dsts(twin)[0]);
-                        self.uses[operands.dsts(twin)[0].data as usize] += 1;
+                        let kept = operands.dsts(twin)[0].data as usize;
+                        self.uses[kept] += 1;
+                        self.in_tuple[kept] |= self.in_tuple[dsts[0].data as usize];
                         return false;
                     }
                     let freed = values()
