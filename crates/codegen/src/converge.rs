@@ -3,10 +3,13 @@
 //! Needs normalised SSA whose graph will not change again. A block at which threads may arrive
 //! apart gets a convergence barrier, set at the end of its parent. Since scopes nest, a barrier is
 //! held over a range of blocks, and an edge that leaves the range by another way breaks out of it.
-//! Threads therefore wait only for threads that are behind them, which cannot deadlock.
+//! Threads therefore wait only for threads that are behind them, which cannot deadlock unless those
+//! are at a sync that waits for the others to exit: see [`Syncs`].
 //!
 //! Barriers serve speed alone, except where they prove the warp whole: only there is a `Warpsync`
 //! dropped. Loops that may wait on another thread get a `Yield`. Linear in the function.
+
+use std::ops::Range;
 
 use ir::{BlockId, Effect, Function, Inst};
 use sass::mods::Order;
@@ -63,12 +66,14 @@ fn assign_registers(
     let mut is_complete = true;
     let mut open: Vec<BlockId> = Vec::new();
     let mut joins = Vec::new();
+    let syncs = Syncs::new(function, structure);
     for start in function.block_ids() {
         open.pop_if(|join| *join == start);
         joins.extend(
             structure
                 .children(start)
-                .filter(|&child| needs_barrier(function, structure, uniformity, child)),
+                .filter(|&child| needs_barrier(function, structure, uniformity, child))
+                .filter(|&child| !syncs.may_await_exit(start, child, uniformity.closes(child))),
         );
         while let Some(join) = joins.pop() {
             if open.len() == abi::CONVERGENCE_BARRIERS as usize {
@@ -80,6 +85,52 @@ fn assign_registers(
         }
     }
     is_complete
+}
+
+/// Where a function's syncs are. A sync also waits for threads that will only exit, so those must
+/// not wait for it at a barrier.
+struct Syncs {
+    /// How many blocks before each have a sync, a sync of the whole warp, and no successor.
+    before: Vec<[u32; 3]>,
+    /// The blocks from which no sync can be reached.
+    is_past_all: Vec<bool>,
+}
+
+impl Syncs {
+    fn new(function: &Function, structure: &Structure) -> Syncs {
+        let mut before = vec![[0; 3]];
+        for block in &function.blocks {
+            let syncs = block.insts.iter().filter(|inst| inst.is(Opcode::Warpsync));
+            let mut masks = syncs.map(|inst| function.operands.srcs(inst)[0].as_imm()).peekable();
+            let has = [
+                masks.peek().is_some(),
+                masks.any(|mask| mask == Some(u32::MAX)),
+                block.succs.is_empty(),
+            ];
+            before.push([0, 1, 2].map(|at| before[before.len() - 1][at] + u32::from(has[at])));
+        }
+        let mut syncs = Syncs { before, is_past_all: vec![false; function.blocks.len()] };
+        for id in function.block_ids().rev() {
+            let is_past = |&succ: &BlockId| match succ > id {
+                true => syncs.is_past_all[succ.index()],
+                false => !syncs.within(structure.scope(succ))[0],
+            };
+            syncs.is_past_all[id.index()] = !syncs.within(id.index()..id.index() + 1)[0]
+                && function[id].succs.iter().all(is_past);
+        }
+        syncs
+    }
+
+    fn within(&self, blocks: Range<usize>) -> [bool; 3] {
+        [0, 1, 2].map(|at| self.before[blocks.start][at] != self.before[blocks.end][at])
+    }
+
+    /// Whether a sync between `start` and `join` may wait for the threads at `join` to exit. Where
+    /// all threads come to `join`, a partial mask is taken to name only those on its own path.
+    fn may_await_exit(&self, start: BlockId, join: BlockId, closes: bool) -> bool {
+        let [has_sync, has_whole_sync, has_exit] = self.within(start.index() + 1..join.index());
+        self.is_past_all[join.index()] && (has_whole_sync || has_sync && (has_exit || !closes))
+    }
 }
 
 fn needs_barrier(
