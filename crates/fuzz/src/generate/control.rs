@@ -98,6 +98,7 @@ impl Generator {
     pub(super) fn control(&mut self, region: &Region) {
         let (start, uniform) = (self.position(), self.percent(35));
         let bodies = match self.below(if region.loops < 3 { 12 } else { 7 }) {
+            0 if region.depth + 5 < self.mix.depth => self.nest(region),
             0..=3 => self.if_else(region, uniform),
             4 if region.mask.is_some() => self.masked_if_else(region),
             4 | 5 => self.skip(region, uniform),
@@ -130,6 +131,49 @@ impl Generator {
             self.place(&otherwise);
         }
         bodies
+    }
+
+    /// More levels of divergence than the machine has convergence barriers, if depth allows.
+    fn nest(&mut self, region: &Region) -> Vec<Range<usize>> {
+        if region.depth == self.mix.depth || self.percent(4) {
+            return vec![self.body(region)];
+        }
+        let (end, start) = (self.label(), self.position());
+        self.emit(&format!("setp.eq.u32 {{1p}}, %me, {{0..63}}; @{{1p}} bra {end}"));
+        let (inner, inside) = (region.inner(false), self.position());
+        let bodies = self.nest(&inner);
+        self.assignment(&inner);
+        let inside = inside..self.position();
+        self.place(&end);
+        self.allow_cut(start, inside, String::new());
+        bodies
+    }
+
+    /// A value that only some threads define, and that only those use, after other code.
+    pub(super) fn partial_definition(&mut self, region: &Region) {
+        let (class, uniform) = (self.any_class(), self.percent(25));
+        let (name, holds) = (self.temporary(class), self.temporary(Class::Predicate));
+        let condition = self.condition(uniform);
+        self.line(format!("mov.pred {holds}, {condition};"));
+        let (guard, skip) = (format!("@{holds} "), self.label());
+        if self.percent(50) {
+            self.compute(class, &name, 1, &guard);
+        } else {
+            self.line(format!("@!{holds} bra {skip};"));
+            self.compute(class, &name, 1, "");
+            self.place(&skip);
+        }
+        self.body(&region.inner(true));
+        let (variable, skip) = (self.variable(class), self.label());
+        if self.percent(50) {
+            self.line(format!("{guard}mov.{} {variable}, {name};", class.ty()));
+            self.fold(class, &variable);
+        } else {
+            self.line(format!("@!{holds} bra {skip};"));
+            self.fold(class, &name);
+            self.body(&region.inner(uniform));
+            self.place(&skip);
+        }
     }
 
     /// A divergent `if` whose sides know their lanes, and so may hold collectives.
@@ -194,6 +238,7 @@ impl Generator {
             true => (1 + self.below(if region.loops == 0 { 9 } else { 3 })).to_string(),
             false => self.small_number(uniform, if region.loops == 0 { 7 } else { 3 }),
         };
+        let walk = self.percent(30).then(|| self.start_walk());
         let (counter, more) = (self.counter(), self.temporary(Class::Predicate));
         let outside = region.inner(uniform);
         let mut inner = Region { loops: region.loops + 1, ..outside.clone() };
@@ -205,6 +250,9 @@ impl Generator {
         let step =
             format!("add.s32 {counter}, {counter}, 1; setp.le.s32 {more}, {counter}, {limit}");
         self.place(&head);
+        if let Some(walk) = walk {
+            self.removable(|g| g.emit(&walk));
+        }
         let mut bodies = Vec::new();
         if self.percent(50) {
             bodies.push(self.body(&inner));
@@ -271,6 +319,10 @@ impl Generator {
             match self.below(3) {
                 _ if region.in_callee => self.return_result(),
                 0 => self.line("exit;"),
+                1 => {
+                    self.body(&Region { targets: Vec::new(), ..region.inner(false) });
+                    self.store_result();
+                }
                 _ => self.store_result(),
             }
             return self.place(&stay);

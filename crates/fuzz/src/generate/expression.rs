@@ -240,7 +240,7 @@ impl Generator {
         name
     }
 
-    fn compute(&mut self, class: Class, destination: &str, depth: u32, guard: &str) {
+    pub(super) fn compute(&mut self, class: Class, destination: &str, depth: u32, guard: &str) {
         let tables = forms::producing(class, self.mix.floats);
         let table = self.pick(&tables);
         let template = self.pick(table);
@@ -255,7 +255,7 @@ impl Generator {
         result
     }
 
-    fn any_class(&mut self) -> Class {
+    pub(super) fn any_class(&mut self) -> Class {
         use Class::*;
         let classes =
             [Word, Word, Word, Word, Double, Double, Half, Predicate, Predicate, F32, F32, F64];

@@ -1,6 +1,6 @@
 //! Templates for computing a value: single instructions, and the patterns that optimisers look for.
 //!
-//! Each has one result for all operands. Floats name their rounding, so that none is contracted.
+//! Each has one result for all operands. Floats that round name how, which bars contraction.
 
 use super::expression::Class;
 
@@ -47,6 +47,9 @@ const INTEGER: Table = &[
 const IDIOMS: Table = &[
     "{add|sub}.$~ {1x}, {x}, {X}; {add|sub}.$~ {2x}, {1x}, {X}; {add|sub}.$~ {=}, {X}, {2x}",
     "add.$~ {1x}, {x}, {#x}; add.$~ {=}, {1x}, {#x}",
+    "mov.b~ {1x}, {x}; mov.b~ {2x}, {X}; mul.{lo|hi}.$~ {3x}, {1x}, {2x}; \
+     mul.{lo|hi}.{u|s}~ {4x}, {2x}, {1x}; sub.s~ {=}, {3x}, {4x}",
+    "{add.s|min.s|max.s|min.u|max.u}~ {1x}, {x}, {X}; {min|max}.$~ {=}, {1x}, {X}",
     "neg.s~ {1x}, {x}; {add|sub|mul.lo|min|max}.$~ {=}, {1x}, {X}",
     "mul.lo.$~ {1x}, {x}, {X}; {add|sub}.$~ {=}, {X}, {1x}",
     "shl.b~ {1x}, {x}, {0..~}; {add.s|sub.s|or.b|xor.b}~ {=}, {1x}, {X}",
@@ -135,6 +138,9 @@ const DOUBLE: Table = &[
     "cvt.u64.u32 {1d}, {r}; shl.b64 {2d}, {d}, 32; or.b64 {=}, {1d}, {2d}",
     "add.s32 {1r}, {r}, {#r}; mul.wide.$32 {2d}, {1r}, {4|8|12}; add.s64 {=}, {d}, {2d}",
     "mov.b64 {=}, <{r}, {r}>",
+    "mov.b32 {1r}, {R}; mov.b64 {=}, <{1r}, {1r}>",
+    "mov.b64 <{1r}, {2r}>, {d}; add.cc.u32 {3r}, {1r}, {R}; addc.u32 {4r}, {2r}, {R}; \
+     mov.b64 {=}, <{3r}, {4r}>",
     "mov.b64 {=}, <{h}, {h}, {h}, {h}>",
     "mov.b64 <{1r}, {2r}>, {d}; mov.b64 {=}, <{2r}, {1r}>",
 ];
@@ -192,6 +198,11 @@ const FLOAT: Table = &[
     "{neg|abs}.f~ {1x}, {x}; {add.rn|sub.rn|mul.rn|min|max}.f~ {=}, {1x}, {X}",
     "abs.f~ {1x}, {x}; neg.f~ {2x}, {1x}; neg.f~ {3x}, {x}; fma.rn.f~ {=}, {X}, {2x}, {3x}",
     "mul.rn.f~ {1x}, {x}, {X}; add.rn.f~ {=}, {1x}, {X}",
+    // These products are exact, so contraction cannot show.
+    "cvt.rn.f~.s8 {1x}, {r}; cvt.rn.f~.u8 {2x}, {r}; mul.f~ {3x}, {1x}, {2x}; \
+     {add|sub}.f~ {=}, {3x}, {X}",
+    "cvt.rn.f~.s16 {1x}, {h}; mul.f~ {2x}, {1x}, {3.0|-0.25}; {neg|mov|abs}.f~ {3x}, {2x}; \
+     {add|sub}.f~ {4x}, {X}, {3x}; add.f~ {=}, {4x}, {2x}",
     "{min|max}.f~ {=}, {x}, {X}",
     "selp.f~ {=}, {X}, {X}, {p}",
     "cvt.{rn|rz|rm|rp}.f~.{u|s}{16|32} {=}, {r}",

@@ -1,7 +1,8 @@
 //! Loads, stores and atomics without races.
 //!
 //! Each thread owns a slot in global, shared and local memory. All threads read the input and a
-//! constant table. Atomics on common cells commute, and their results go unused.
+//! constant table. Atomics on common cells commute, and what they return is used only in
+//! sums that telescope.
 
 use super::expression::Class;
 use super::{Generator, INPUT_BYTES, THREADS};
@@ -104,7 +105,8 @@ impl Generator {
 
     pub(super) fn access(&mut self) {
         let (space, base, class, extent, store) = match self.below(12) {
-            0 => return self.common_atomic(),
+            0 if self.percent(50) => return self.common_atomic(),
+            0 => return self.telescoping_atomic(),
             1 if self.scope.has_private_memory => return self.private_atomic(),
             4.. if self.scope.has_private_memory => {
                 let (space, base, class) = self.private_slot(&PRIVATE_SPACES);
@@ -172,6 +174,35 @@ impl Generator {
             false => format!("atom.global.{operation} {{1{letter}}},"),
         };
         self.emit(&format!("{{?}}{start} [%out+{cell}], {{{value}}}"));
+    }
+
+    /// Sums the change that each update makes to the square of a cell, so order does not matter.
+    fn telescoping_atomic(&mut self) {
+        let (operation, offset) = self.pick(&[("add.u32", 32), ("add.u32", 36), ("xor.b32", 40)]);
+        let (cell, total, guard) = (INPUT_BYTES + offset, INPUT_BYTES + 44, self.guard());
+        let operand = self.pick(&["1", "{#r}", "%u0", "{r}"]);
+        self.emit(&format!(
+            "mov.b32 {{1r}}, {operand}; mov.b32 {{2r}}, 0; \
+             {guard}atom.global.{operation} {{2r}}, [%out+{cell}], {{1r}}; \
+             {operation} {{3r}}, {{2r}}, {{1r}}; mul.lo.s32 {{4r}}, {{2r}}, {{2r}}; \
+             mul.lo.s32 {{5r}}, {{3r}}, {{3r}}; sub.s32 {{6r}}, {{5r}}, {{4r}}; \
+             {guard}red.global.add.u32 [%out+{total}], {{6r}}"
+        ));
+    }
+
+    /// Starts a pointer, and returns the template that reads through it and moves it, 11 times at
+    /// most.
+    pub(super) fn start_walk(&mut self) -> String {
+        let (pointer, stride) = (self.temporary(Class::Double), self.pick(&[4, -4]));
+        self.emit(&format!(
+            "and.b32 {{1r}}, {{r}}, 3; mad.wide.u32 {{2d}}, {{1r}}, 4, %out; \
+             add.s64 {pointer}, {{2d}}, 56"
+        ));
+        format!(
+            "ld.global{{||.nc}}.u32 {{1r}}, [{pointer}+{{-2..2*4}}]; \
+             add.s64 {pointer}, {pointer}, {stride}; ld.global.u32 {{2r}}, [{pointer}]; \
+             mad.lo.u32 %hash, %hash, 33, {{1r}}; xor.b32 %hash, %hash, {{2r}}"
+        )
     }
 
     fn private_atomic(&mut self) {

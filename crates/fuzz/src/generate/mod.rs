@@ -19,7 +19,7 @@ use expression::Class;
 pub const THREADS: u32 = 64;
 /// The buffer holds the input, the cells of the atomics, and a result for each thread.
 const INPUT_BYTES: u32 = 128;
-const RESULT_OFFSET: u32 = INPUT_BYTES + 32;
+const RESULT_OFFSET: u32 = INPUT_BYTES + 64;
 pub const BUFFER_BYTES: usize = (RESULT_OFFSET + 4 * THREADS) as usize;
 
 /// What the buffer of every kernel starts with; zeros follow.
@@ -40,8 +40,9 @@ pub fn generate(seed: u64) -> Program {
         warp: weight(5),
         calls: weight(2),
         floats: weight(3) > 1,
-        exits: weight(3) > 1,
+        exits: weight(2) > 0,
         guard_percent: weight(30),
+        depth: [5, 5, 5, 22][weight(3) as usize],
     };
     let mut generator =
         Generator { rng, mix, program: Program::default(), scope: Scope::default(), callees: 0 };
@@ -58,6 +59,8 @@ struct Mix {
     floats: bool,
     exits: bool,
     guard_percent: u32,
+    /// How deeply constructs may nest.
+    depth: u32,
 }
 
 /// The state of the function being written.
@@ -137,12 +140,13 @@ impl Generator {
         }
         self.line(".visible .entry k(.param .u64 out)");
         let size = self.pick(&[1, 2, 2, 3, 4, 6, 10, 20, 36]);
-        let statements = self.pick(&[8, 20, 30, 45, 70, 120]);
+        let usual = self.pick(&[8, 20, 30, 45, 70, 120]);
+        let statements = if self.percent(1) { 1000 } else { usual };
         self.function(size, statements, |g| {
             g.emit("ld.param.u64 {1d}, [out]; cvta.to.global.u64 %out, {1d}");
             g.prologue();
             while g.scope.statements_left > 0 {
-                g.scope.may_exit |= g.mix.exits && g.percent(15);
+                g.scope.may_exit |= g.mix.exits && g.percent(30);
                 g.statement(&Region::whole_block());
             }
             g.epilogue();
@@ -283,13 +287,26 @@ impl Generator {
         self.fold(Class::Word, &word);
     }
 
+    /// Writes the same statement twice, around another, which tests what may be reused.
+    fn repetition(&mut self, region: &Region) {
+        let (mut draws, left) = (self.rng.clone(), self.scope.statements_left);
+        self.statement(region);
+        self.statement(region);
+        std::mem::swap(&mut self.rng, &mut draws);
+        let left = std::mem::replace(&mut self.scope.statements_left, left);
+        self.statement(region);
+        (self.rng, self.scope.statements_left) = (draws, left.saturating_sub(1));
+    }
+
     fn statement(&mut self, region: &Region) {
         self.scope.statements_left = self.scope.statements_left.saturating_sub(1);
-        let Mix { control, memory, warp, calls, .. } = self.mix;
-        let kinds: [(u32, Writer); 6] = [
+        let Mix { control, memory, warp, calls, depth, .. } = self.mix;
+        let kinds: [(u32, Writer); 8] = [
             (12, Self::assignment),
-            (if region.depth < 5 { control } else { 0 }, Self::control),
+            (if region.depth < depth { control } else { 0 }, Self::control),
             (if region.depth > 0 { control / 2 } else { 0 }, Self::leave),
+            (u32::from(region.depth < depth), Self::partial_definition),
+            (u32::from(self.scope.statements_left > 2), Self::repetition),
             (memory, |g, _| g.access()),
             (if region.mask.is_some() { warp } else { 0 }, Self::collective),
             (if self.callees > 0 { calls } else { 0 }, |g, _| g.call()),
