@@ -17,7 +17,7 @@ mod error;
 mod exec;
 mod float;
 mod hazard;
-mod latency;
+pub mod latency;
 mod memory;
 mod program;
 mod registers;
@@ -25,3 +25,4 @@ mod warp;
 
 pub use device::{Device, Launch, Options, Stats};
 pub use error::{Error, ErrorKind};
+pub use registers::{Register, RegisterSet};

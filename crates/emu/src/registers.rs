@@ -1,7 +1,7 @@
 //! A warp's register files, and sets of registers.
 
 use std::fmt;
-use std::ops::{BitAnd, BitOr};
+use std::ops::{BitAnd, BitOr, Sub};
 
 use sass::{PT, URZ};
 
@@ -137,6 +137,14 @@ impl BitAnd for RegisterSet {
 
     fn bitand(self, other: Self) -> Self {
         Self(std::array::from_fn(|i| self.0[i] & other.0[i]))
+    }
+}
+
+impl Sub for RegisterSet {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(std::array::from_fn(|i| self.0[i] & !other.0[i]))
     }
 }
 

@@ -1,0 +1,56 @@
+//! The registers that an instruction reads and writes, from its operands alone.
+
+use emu::latency::{self, Pipe, Unit};
+use emu::{Register, RegisterSet};
+use sass::{Instruction, Opcode, Operand, OperandKind, PT, RZ, URZ, sm90};
+
+#[derive(Clone, Copy, Default)]
+pub struct Accesses {
+    pub reads: RegisterSet,
+    /// The guard and the condition of a branch, which all threads read early.
+    pub conditions: RegisterSet,
+    pub writes: RegisterSet,
+}
+
+/// The register that `operand` names, `word` places on.
+pub fn register(operand: Operand, word: u8) -> Option<Register> {
+    let within = |first: u8, end: u8| first.checked_add(word).filter(|&number| number < end);
+    match operand.kind {
+        OperandKind::Reg(first) => within(first, RZ).map(Register::General),
+        OperandKind::UReg(first) => within(first, URZ).map(Register::Uniform),
+        OperandKind::Pred(first) => within(first, PT).map(Register::Predicate),
+        OperandKind::UPred(first) => within(first, PT).map(Register::UniformPredicate),
+        _ => None,
+    }
+}
+
+fn insert(set: &mut RegisterSet, operand: Operand, width: u8) {
+    (0..width).filter_map(|word| register(operand, word)).for_each(|named| set.insert(named));
+}
+
+impl Accesses {
+    pub fn of(instruction: &Instruction) -> Self {
+        let Instruction { opcode, mods, .. } = *instruction;
+        let is_control = latency::unit(instruction) == Unit::Fixed(Pipe::Control);
+        let mut all = Self::default();
+        insert(&mut all.conditions, instruction.guard, 1);
+        for (index, &source) in instruction.srcs.iter().enumerate() {
+            match source.kind {
+                OperandKind::Pred(_) | OperandKind::UPred(_) if is_control => {
+                    insert(&mut all.conditions, source, 1)
+                }
+                _ => insert(&mut all.reads, source, sm90::src_width(opcode, mods, index)),
+            }
+        }
+        for (index, &result) in instruction.dsts.iter().enumerate() {
+            insert(&mut all.writes, result, sm90::dst_width(opcode, mods, index));
+        }
+        if matches!(opcode, Opcode::P2r | Opcode::R2p) {
+            let mask =
+                if let OperandKind::Imm(mask) = instruction.srcs[1].kind { mask } else { !0 };
+            let set = if opcode == Opcode::P2r { &mut all.reads } else { &mut all.writes };
+            (0..PT).filter(|n| mask >> n & 1 != 0).for_each(|n| set.insert(Register::Predicate(n)));
+        }
+        all
+    }
+}

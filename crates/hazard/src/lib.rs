@@ -1,0 +1,71 @@
+//! Internal to warpsmith: checks that stall counts, scoreboards and reuse flags order every
+//! register access, on every path through finished code.
+//!
+//! The latencies are the emulator's, not the scheduler's. Every branch is taken to go both ways,
+//! and two guards exclude each other only if they test one predicate in opposite senses. Code that
+//! is reached through a relocation is checked on its own, as if nothing were in flight at the call.
+
+mod accesses;
+mod flight;
+mod routine;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use flight::Flight;
+use routine::Routine;
+
+/// An access that hardware would not order, or code that cannot be followed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hazard {
+    pub routine: String,
+    /// The byte offset of the instruction that comes too early.
+    pub offset: u32,
+    pub message: String,
+}
+
+impl fmt::Display for Hazard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "in '{}', {}", self.routine, self.message)
+    }
+}
+
+impl std::error::Error for Hazard {}
+
+/// Checks every kernel and function of a module.
+pub fn check_module(module: &cubin::Module) -> Result<(), Hazard> {
+    module.kernels.iter().try_for_each(check_kernel)?;
+    let mut functions = module.functions.iter();
+    functions.try_for_each(|function| check(&Routine::new(&function.name, &function.code, &[])))
+}
+
+pub fn check_kernel(kernel: &cubin::Kernel) -> Result<(), Hazard> {
+    check(&Routine::new(&kernel.name, &kernel.code, &kernel.indirect_branches))
+}
+
+/// Sweeps the code in address order until what is in flight at each join stops growing.
+fn check(routine: &Routine) -> Result<(), Hazard> {
+    let mut at_joins = std::collections::HashMap::from([(0, Flight::default())]);
+    let mut stale = BTreeSet::from([0]);
+    let (mut pc, mut targets) = (0, Vec::new());
+    while let Some(&start) = stale.range(pc..).next().or(stale.first()) {
+        stale.remove(&start);
+        let mut flight = at_joins[&start].clone();
+        pc = start;
+        loop {
+            flight.issue(routine, pc)?;
+            routine.successors(pc, &mut targets)?;
+            pc += 1;
+            for &target in targets.iter().filter(|&&target| routine.is_join(target)) {
+                let is_new = !at_joins.contains_key(&target);
+                if at_joins.entry(target).or_default().absorb(&flight) || is_new {
+                    stale.insert(target);
+                }
+            }
+            if !targets.contains(&pc) || routine.is_join(pc) {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
