@@ -18,6 +18,7 @@ use sass::{Mods, Opcode};
 
 use crate::analysis::Uniformity;
 use crate::cfg::Structure;
+use crate::meetings;
 
 /// The threads that reach the end of `start` together meet at the top of `join`.
 #[derive(Clone, Copy)]
@@ -50,7 +51,11 @@ pub fn place_barriers(function: &mut Function, structure: &Structure) -> Vec<Bar
                 && !uniformity.is_divergent_loop(id);
         }
     }
+    if let Some(first) = meetings::mark(function, structure, &is_whole) {
+        is_whole[first.index()..].fill(false);
+    }
     for id in function.block_ids() {
+        function[id].is_converged = is_whole[id.index()];
         drop_needless_syncs(function, id, is_whole[id.index()]);
     }
     barriers

@@ -4,10 +4,15 @@
 
 mod analysis;
 mod cfg;
+mod check;
 mod converge;
+mod demote;
+mod huge;
 mod machine;
+mod meetings;
 mod occupancy;
 mod optimize;
+pub mod parallel;
 mod pipeline;
 mod regalloc;
 mod schedule;
@@ -26,6 +31,8 @@ pub struct Options {
     pub max_registers: u32,
     /// The most threads in a block, if the source says.
     pub block_threads: Option<u32>,
+    /// How many threads may work on this one kernel. The code does not depend on it.
+    pub threads: usize,
     /// Whether to run the optional passes.
     pub optimize: bool,
     /// Optional passes to skip, by name.
@@ -35,6 +42,10 @@ pub struct Options {
     pub time_passes: bool,
     /// Lets every instruction finish before the next starts. For debugging.
     pub serialize: bool,
+    /// Checks the program after each pass.
+    pub verify: bool,
+    /// Allows only the registers and predicates that the largest instruction needs. For debugging.
+    pub force_spills: bool,
 }
 
 impl Default for Options {
@@ -42,11 +53,14 @@ impl Default for Options {
         Options {
             max_registers: sass::sm90::abi::MAX_REGISTERS,
             block_threads: None,
+            threads: 1,
             optimize: true,
             disabled_passes: Vec::new(),
             dump_after: Vec::new(),
             time_passes: false,
             serialize: false,
+            verify: false,
+            force_spills: false,
         }
     }
 }
@@ -60,6 +74,8 @@ pub struct Code {
     pub registers: u32,
     /// Local memory per thread: variables and spills.
     pub frame_bytes: u32,
+    /// Whether the back end itself uses block barrier 0.
+    pub uses_barrier: bool,
     pub spill_store_bytes: u32,
     pub spill_load_bytes: u32,
     pub exit_offsets: Vec<u32>,

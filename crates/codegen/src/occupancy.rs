@@ -1,5 +1,6 @@
 //! The register counts at which a multiprocessor's occupancy changes.
 
+use ir::{Function, Kind};
 use sass::sm90::abi;
 
 use crate::Options;
@@ -12,6 +13,7 @@ const SCHEDULERS: u32 = 4;
 pub struct Budget {
     /// Registers that may be named at most.
     pub cap: u32,
+    pub predicates: u32,
     warps_per_block: u32,
 }
 
@@ -19,10 +21,30 @@ impl Budget {
     pub fn new(options: &Options) -> Budget {
         Budget {
             cap: options.max_registers.min(abi::MAX_REGISTERS) - abi::RESERVED_REGISTERS,
+            predicates: abi::PREDICATES.into(),
             warps_per_block: options
                 .block_threads
                 .map_or(1, |threads| threads.div_ceil(abi::WARP_SIZE).max(1)),
         }
+    }
+
+    /// Lowers the limits to what the largest instruction of legalised code needs.
+    pub fn starve(&mut self, function: &Function) {
+        let (mut registers, mut predicates) = (6, 2);
+        for inst in function.blocks.iter().flat_map(|block| &block.insts) {
+            let all = function.operands.all(inst);
+            let of = |kind| inst.groups().filter(move |group| all[group.start].kind == kind);
+            // Each operand may spoil a window of the widest one's size, as may the stack pointer.
+            let widest = of(Kind::Gpr).map(|group| group.len()).max().unwrap_or(1);
+            registers = registers.max(widest * (of(Kind::Gpr).count() + 1));
+            predicates = predicates.max(of(Kind::Pred).count());
+        }
+        self.cap = self.cap.min(registers as u32);
+        self.predicates = self.predicates.min(predicates as u32);
+    }
+
+    pub fn knows_block_size(&self) -> bool {
+        self.warps_per_block > 1
     }
 
     fn resident_blocks(&self, declared: u32) -> u32 {

@@ -8,7 +8,9 @@ use sass::Control;
 use sass::sm90::abi;
 
 use crate::cfg::{self, Structure};
+use crate::check::Checker;
 use crate::converge::{self, Barrier};
+use crate::huge;
 use crate::occupancy::Budget;
 use crate::regalloc::{self, Allocation};
 use crate::{Code, Error, Options, machine, optimize, schedule, select, ssa};
@@ -31,8 +33,10 @@ struct Job<'a> {
     barriers: Vec<Barrier>,
     lengths_before_allocation: Vec<usize>,
     allocation: Allocation,
+    collective_area: Option<u32>,
     controls: Vec<Control>,
     code: Code,
+    checker: Option<Checker>,
     failure: Option<Error>,
 }
 
@@ -52,6 +56,12 @@ const PASSES: &[Pass] = &[
     }),
     required("ssa", "put values in SSA form", |job| {
         ssa::construct(&mut job.function, &job.structure)
+    }),
+    optional("map-logic", "cover large networks of gates with three-input lookups", |job| {
+        if huge::map_logic(&mut job.function, job.options.threads) {
+            optimize::remove_dead_code(&mut job.function);
+            huge::compact(&mut job.function);
+        }
     }),
     required("dead-code", "remove unused results", |job| {
         optimize::remove_dead_code(&mut job.function)
@@ -99,12 +109,20 @@ const PASSES: &[Pass] = &[
     required("converge", "decide where a warp's threads meet again", |job| {
         job.barriers = converge::place_barriers(&mut job.function, &job.structure)
     }),
+    optional("locality", "reorder huge blocks to spill less", |job| {
+        if huge::reorder_for_locality(&mut job.function, &mut job.budget) {
+            huge::compact(&mut job.function);
+        }
+    }),
     optional("schedule", "order instructions within a register target", |job| {
         schedule::schedule_values(&mut job.function, &job.structure, job.budget)
     }),
     required("allocate", "assign registers and spill", |job| {
         job.lengths_before_allocation =
             job.function.blocks.iter().map(|block| block.insts.len()).collect();
+        if job.options.force_spills {
+            job.budget.starve(&job.function);
+        }
         job.allocation = regalloc::allocate(&mut job.function, &job.structure, job.budget);
         job.code.registers = job.allocation.registers + abi::RESERVED_REGISTERS;
     }),
@@ -115,18 +133,32 @@ const PASSES: &[Pass] = &[
             job.allocation.slots,
         );
     }),
+    optional("lockstep", "keep warps in step through huge blocks", |job| {
+        job.code.uses_barrier = huge::keep_warps_in_step(&mut job.function)
+    }),
     required("finish", "place spills and add the prologue", |job| {
+        job.collective_area = machine::make_room_for_collectives(&mut job.function, &mut job.code);
         job.failure = machine::finish(&mut job.function, job.allocation.slots, &mut job.code).err()
     }),
     required("layout", "order blocks, and add branches and barriers", |job| {
         machine::lay_out(&mut job.function, &job.structure, &job.barriers)
+    }),
+    required("collectives", "let threads meet at different instructions", |job| {
+        if let Some(area) = job.collective_area {
+            machine::expand_collectives(&mut job.function, area)
+        }
     }),
     required("scoreboards", "guard variable latencies", |job| {
         job.controls = machine::assign_scoreboards(&job.function)
     }),
     required("stalls", "cover fixed latencies", |job| match job.options.serialize {
         true => machine::serialize(&mut job.controls),
-        false => machine::assign_stalls(&job.function, &mut job.controls),
+        false => {
+            machine::assign_stalls(&job.function, &mut job.controls);
+            if job.collective_area.is_some() {
+                machine::settle_collectives(&job.function, &mut job.controls)
+            }
+        }
     }),
     required("emit", "encode", |job| {
         job.failure = machine::emit(&job.function, &job.controls, &mut job.code).err()
@@ -144,6 +176,12 @@ impl Job<'_> {
         optimize::remove_dead_code(&mut self.function);
     }
 
+    fn verify(&mut self, name: &str) -> Result<(), Error> {
+        let Some(checker) = &mut self.checker else { return Ok(()) };
+        let verdict = checker.after(name, &self.function, &self.structure, self.allocation);
+        verdict.map_err(|error| Error { dumps: std::mem::take(&mut self.code.dumps), ..error })
+    }
+
     fn dump(&mut self, name: &str) {
         if self.options.dump_after.iter().any(|wanted| wanted == name || wanted == "all") {
             // Writing to a string cannot fail.
@@ -157,8 +195,12 @@ pub fn passes() -> impl Iterator<Item = PassInfo> {
     PASSES.iter().map(|pass| pass.0)
 }
 
-/// Compiles a kernel fresh from lowering.
-pub fn compile(function: Function, options: &Options) -> Result<Code, Error> {
+/// Compiles a kernel fresh from lowering. `announce` is told of each pass that is about to run.
+pub fn compile(
+    function: Function,
+    options: &Options,
+    announce: &dyn Fn(&'static str),
+) -> Result<Code, Error> {
     let mut job = Job {
         options,
         budget: Budget::new(options),
@@ -167,17 +209,21 @@ pub fn compile(function: Function, options: &Options) -> Result<Code, Error> {
         barriers: Vec::new(),
         lengths_before_allocation: Vec::new(),
         allocation: Allocation::default(),
+        collective_area: None,
         controls: Vec::new(),
         code: Code::default(),
+        checker: options.verify.then(Checker::default),
         failure: None,
     };
     job.dump("lower");
+    job.verify("lower")?;
     for Pass(info, run) in PASSES {
         if info.optional
             && (!options.optimize || options.disabled_passes.iter().any(|name| name == info.name))
         {
             continue;
         }
+        announce(info.name);
         let started = options.time_passes.then(Instant::now);
         run(&mut job);
         job.code.timings.extend(started.map(|started| (info.name, started.elapsed())));
@@ -185,6 +231,7 @@ pub fn compile(function: Function, options: &Options) -> Result<Code, Error> {
             return Err(Error { dumps: job.code.dumps, ..error });
         }
         job.dump(info.name);
+        job.verify(info.name)?;
     }
     Ok(job.code)
 }

@@ -6,11 +6,11 @@
 
 use ir::{BlockId, File, Function, Op, Operand, Phi, Value};
 
-use crate::analysis::Liveness;
 use crate::cfg::Structure;
+use crate::demote;
 
 pub fn construct(function: &mut Function, structure: &Structure) {
-    let liveness = Liveness::new(function, None);
+    let liveness = demote::bound_liveness(function, structure);
     let variable_files = std::mem::take(&mut function.files);
     function.files.reserve(variable_files.len());
     let mut current = vec![Operand::UNDEF; variable_files.len()];

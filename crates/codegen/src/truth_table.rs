@@ -22,7 +22,7 @@ pub fn apply(table: u8, [a, b, c]: [u32; 3]) -> u32 {
 
 /// The table of `table` applied to three other tables.
 pub fn compose(table: u8, inputs: [u8; 3]) -> u8 {
-    apply(table, inputs.map(u32::from)) as u8
+    if inputs == INPUTS { table } else { apply(table, inputs.map(u32::from)) as u8 }
 }
 
 pub fn depends_on(table: u8, input: usize) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use sass::mods::Compare;
 use sass::{Mods, Opcode, sm90::abi};
 
 use crate::{BlockId, File, Function, Inst, Op, Operand};
@@ -129,16 +130,29 @@ impl Builder {
         }
     }
 
-    /// Goes to `targets[index]`. Returns false if the kernel's tables have outgrown their bank.
-    #[must_use]
-    pub fn switch(&mut self, index: Operand, targets: &[BlockId]) -> bool {
+    /// Goes to `targets[index]`.
+    pub fn switch(&mut self, index: Operand, targets: &[BlockId]) {
+        self.switch_from(index, 0, targets);
+    }
+
+    /// Goes to `targets[index - first]`: by a table while the bank has room, else by halving.
+    fn switch_from(&mut self, index: Operand, first: u32, targets: &[BlockId]) {
         if targets.iter().all(|&target| target == targets[0]) {
             self.function[self.current].succs = targets.first().into_iter().copied().collect();
-            return true;
+            return;
         }
         let start = self.function.jump_table.len();
         if (start + targets.len()) * 4 > 1 << 16 {
-            return false;
+            let (low, high) = targets.split_at(targets.len() / 2);
+            let (middle, sides) = (first + low.len() as u32, [self.new_block(), self.new_block()]);
+            let is_low =
+                self.test(Opcode::Isetp, Mods::of(Compare::Lt), &[index, Operand::imm(middle)]);
+            self.branch(is_low, sides[0], sides[1]);
+            for (side, (first, targets)) in sides.into_iter().zip([(first, low), (middle, high)]) {
+                self.continue_in(side);
+                self.switch_from(index, first, targets);
+            }
+            return;
         }
         let mut succs = Vec::new();
         let mut positions = BTreeMap::new();
@@ -149,12 +163,12 @@ impl Builder {
             });
             self.function.jump_table.push(position);
         }
-        let byte = self.word(Opcode::Imad, Mods::NONE, &[index, Operand::imm(4), Operand::ZERO]);
+        let skipped = Operand::imm(first.wrapping_mul(4).wrapping_neg());
+        let byte = self.word(Opcode::Imad, Mods::NONE, &[index, Operand::imm(4), skipped]);
         let table = Operand::constant(abi::KERNEL_BANK, start as u16 * 4);
         let offset = self.word(Opcode::Ldc, Mods::NONE, &[byte, table]);
         let entries = [Operand::imm(start as u32), Operand::imm(targets.len() as u32)];
         self.emit(Op::Switch, Mods::NONE, &[], &[offset, Operand::ZERO, entries[0], entries[1]]);
         self.function[self.current].succs = succs;
-        true
     }
 }

@@ -71,15 +71,17 @@ impl Space {
 }
 
 impl Operands {
+    #[inline]
     pub fn effect(&self, inst: &Inst) -> Effect {
+        match inst.op {
+            Op::Hw(opcode) if !computes_only(opcode) => self.effect_of(opcode, inst),
+            Op::Branch | Op::Switch | Op::Fence => Effect::Collective,
+            _ => Effect::Pure,
+        }
+    }
+
+    fn effect_of(&self, opcode: Opcode, inst: &Inst) -> Effect {
         use Opcode::*;
-        let opcode = match inst.op {
-            Op::Hw(opcode) => opcode,
-            Op::Branch | Op::Switch | Op::Fence => return Effect::Collective,
-            Op::Copy | Op::Add64 | Op::Mul64 | Op::Shl64 | Op::Spill | Op::Reload => {
-                return Effect::Pure;
-            }
-        };
         let load = |space| match inst.mods.get() {
             Order::Weak => Effect::Load(space),
             Order::Constant => Effect::ReadOnly,
@@ -101,19 +103,77 @@ impl Operands {
             Atoms => Effect::Store(Space::Shared),
             Atom => Effect::Store(Space::Generic),
             S2r if is_fixed_for_thread(self.srcs(inst)[0].data) => Effect::Pure,
-            S2r | Cs2r | CctlIvall | Membar | Errbar | Cgaerrbar | Exit | Bpt | Nanosleep => {
-                Effect::Ordered
-            }
-            Iadd3 | Viadd | Imad | ImadWide | ImadHi | Lea | Lop3 | Plop3 | Plop3Sign | Shf
-            | Prmt | Sel | Fsel | Mov | Isetp | Vimnmx | Vimnmx3 | Viaddmnmx | Iabs | Vabsdiff
-            | Vabsdiff4 | Popc | Flo | Brev | Sgxt | Bmsk | Idp | Fadd | Fmul | Ffma | Fsetp
-            | Fset | Fmnmx | Fchk | Mufu | Dadd | Dmul | Dfma | Dsetp | Hadd2 | Hadd2F32
-            | Hmul2 | Hfma2 | Hfma2Mma | Hmnmx2 | Hset2 | Hsetp2 | F2f | F2i | I2f | I2fp
-            | Frnd | F2fp | F2ip | I2i | I2ip | Qspc => Effect::Pure,
+            S2r | Cs2r | CctlIvall | Membar | Errbar | Cgaerrbar | Exit | Bpt | Nanosleep
+            | Preexit => Effect::Ordered,
             // The safe answer, for the warp's operations and for any that is added.
             _ => Effect::Collective,
         }
     }
+}
+
+#[inline]
+fn computes_only(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(
+        opcode,
+        Iadd3
+            | Viadd
+            | Imad
+            | ImadWide
+            | ImadHi
+            | Lea
+            | Lop3
+            | Plop3
+            | Plop3Sign
+            | Shf
+            | Prmt
+            | Sel
+            | Fsel
+            | Mov
+            | Isetp
+            | Vimnmx
+            | Vimnmx3
+            | Viaddmnmx
+            | Iabs
+            | Vabsdiff
+            | Vabsdiff4
+            | Popc
+            | Flo
+            | Brev
+            | Sgxt
+            | Bmsk
+            | Idp
+            | Fadd
+            | Fmul
+            | Ffma
+            | Fsetp
+            | Fset
+            | Fmnmx
+            | Fchk
+            | Mufu
+            | Dadd
+            | Dmul
+            | Dfma
+            | Dsetp
+            | Hadd2
+            | Hadd2F32
+            | Hmul2
+            | Hfma2
+            | Hfma2Mma
+            | Hmnmx2
+            | Hset2
+            | Hsetp2
+            | F2f
+            | F2i
+            | I2f
+            | I2fp
+            | Frnd
+            | F2fp
+            | F2ip
+            | I2i
+            | I2ip
+            | Qspc
+    )
 }
 
 fn is_fixed_for_thread(register: u32) -> bool {

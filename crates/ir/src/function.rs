@@ -1,5 +1,6 @@
 //! Functions and their control-flow graphs.
 
+use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
 use crate::{File, Inst, Operand, Operands, Value};
@@ -38,6 +39,8 @@ pub struct Block {
     pub succs: Vec<BlockId>,
     /// Rarely run: laid out after the rest, and never run speculatively.
     pub cold: bool,
+    /// Proven to be run by all of a warp's live threads together.
+    pub is_converged: bool,
     /// The source asks that the loop this block heads stay rolled.
     pub keep_rolled: bool,
 }
@@ -68,6 +71,8 @@ pub struct Function {
     pub constants: Vec<u32>,
     /// Bytes of local variables, which lie upwards from [`Operand::FRAME`], aligned to 16.
     pub frame_bytes: u32,
+    /// The origins of the block barriers that a whole warp reaches at one instruction.
+    pub aligned_barriers: BTreeSet<u32>,
 }
 
 impl Function {

@@ -82,6 +82,11 @@ impl Inst {
         self.op == Op::Hw(opcode)
     }
 
+    /// Tells apart instructions that have operands. It lasts while those are changed in place.
+    pub fn identity(&self) -> u32 {
+        self.start
+    }
+
     pub fn is_guarded(&self) -> bool {
         self.guarded
     }
@@ -191,6 +196,13 @@ impl Operands {
     pub fn duplicate(&mut self, inst: &Inst) -> Inst {
         let start = self.0.len() as u32;
         self.0.extend_from_within(inst.start as usize..inst.end());
+        Inst { start, ..*inst }
+    }
+
+    /// A copy in this pool of `inst`, whose operands are in `other`.
+    pub fn adopt(&mut self, other: &Operands, inst: &Inst) -> Inst {
+        let start = self.0.len() as u32;
+        self.0.extend_from_slice(other.all(inst));
         Inst { start, ..*inst }
     }
 

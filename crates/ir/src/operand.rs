@@ -62,6 +62,7 @@ impl From<File> for Kind {
 /// A 64-bit or vector operand is consecutive words, lowest first; its first word carries `neg`
 /// and `abs` for the whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C, align(8))]
 pub struct Operand {
     pub kind: Kind,
     /// Arithmetic negation; logical for predicates, bitwise for adds with a carry in.

@@ -107,6 +107,7 @@ impl KnownZeros {
                 low_mask((aligned(0) + aligned(1)).min(aligned(2)))
                     | bounded(largest(0) * largest(1) + largest(2))
             }
+            Opcode::Lop3 if srcs[1].is_value() && zeros(0) | zeros(1) == 0 => 0,
             Opcode::Lop3 => {
                 let can_be = |index: usize, bit: bool| match (bit, srcs[index].as_imm()) {
                     (true, _) => !zeros(index),

@@ -25,6 +25,17 @@ const LOCAL: u32 = u32::MAX;
 impl Liveness {
     /// Liveness of the values in `file`, or of all values.
     pub fn new(function: &Function, file: Option<File>) -> Liveness {
+        Liveness::within(function, file, usize::MAX, |_| 0).expect("there is room for all")
+    }
+
+    /// Takes the values by `rank`, lowest first, until the lists hold more than `room` entries.
+    /// If some are left then, it gives those instead.
+    pub fn within(
+        function: &Function,
+        file: Option<File>,
+        room: usize,
+        rank: impl Fn(Value) -> u32,
+    ) -> Result<Liveness, Vec<Value>> {
         let tracked = |operand: &Operand| select(file, *operand);
         let mut edge_position = vec![0; function.blocks.len()];
         for block in &function.blocks {
@@ -68,8 +79,9 @@ impl Liveness {
             }
         }
 
-        let crossing: Vec<Value> =
+        let mut crossing: Vec<Value> =
             (0..key.len() as u32).map(Value).filter(|value| key[value.index()] != LOCAL).collect();
+        crossing.sort_by_key(|&value| rank(value));
         crossing.iter().zip(0..).for_each(|(value, number)| key[value.index()] = number);
         let last_defs = crossing.iter().map(|value| (value.0, last_defined[value.index()]));
         let defs = earlier_defs
@@ -86,6 +98,9 @@ impl Liveness {
         let mut reached = defines.clone();
         let (mut pairs, mut work) = (Vec::new(), Vec::new());
         for (number, &value) in crossing.iter().enumerate() {
+            if pairs.len() > room {
+                return Err(crossing[number..].to_vec());
+            }
             defined_in.get(number).iter().for_each(|block| defines[block.index()] = value);
             work.extend_from_slice(used_in.get(number));
             while let Some(block) = work.pop() {
@@ -97,13 +112,13 @@ impl Liveness {
                 }
             }
         }
-        Liveness {
+        Ok(Liveness {
             live_in: Lists::group(function.blocks.len(), &pairs),
             defined_in,
             key,
             edge_position,
             file,
-        }
+        })
     }
 
     /// The values live at the top of `block`, apart from its phis, in increasing order.

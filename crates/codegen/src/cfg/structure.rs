@@ -98,26 +98,56 @@ impl Structure {
 }
 
 fn scope_parents(function: &Function, loops: &Loops) -> Vec<BlockId> {
-    let mut parent = vec![BlockId::NONE; function.blocks.len()];
-    let mut preds = Vec::new();
+    let mut tree = Tree::new(function.blocks.len());
     for block in function.block_ids().skip(1) {
-        preds.clear();
-        preds.extend(function[block].preds.iter().copied().filter(|&pred| pred < block));
-        // Latest first, so that a long chain of early exits is climbed once.
-        preds.sort_unstable_by(|a, b| b.cmp(a));
-        let mut above = preds[0];
-        for &(mut other) in &preds[1..] {
-            while above != other {
-                let later = if above > other { &mut above } else { &mut other };
-                *later = parent[later.index()];
-            }
-        }
+        let earlier = function[block].preds.iter().copied().filter(|&pred| pred < block);
+        let mut above = earlier.reduce(|a, b| tree.meet(a, b)).expect("the block can be reached");
         let own = loops.innermost[block.index()];
         let around = if own == block { loops.outer[block.index()] } else { own };
         while loops.innermost[above.index()] != around {
-            above = parent[loops.innermost[above.index()].index()];
+            above = tree.parent[loops.innermost[above.index()].index()];
         }
-        parent[block.index()] = above;
+        tree.add(block, above);
     }
-    parent
+    tree.parent
+}
+
+/// A tree that grows at its leaves, with Myers's jump pointers: a climb takes logarithmic time.
+struct Tree {
+    parent: Vec<BlockId>,
+    jump: Vec<BlockId>,
+    depth: Vec<u32>,
+}
+
+impl Tree {
+    fn new(count: usize) -> Tree {
+        let (parent, jump) = (vec![BlockId::NONE; count], vec![BlockId::ENTRY; count]);
+        Tree { parent, jump, depth: vec![0; count] }
+    }
+
+    fn add(&mut self, leaf: BlockId, parent: BlockId) {
+        let once = self.jump[parent.index()];
+        let twice = self.jump[once.index()];
+        let [low, middle, high] = [parent, once, twice].map(|block| self.depth[block.index()]);
+        self.jump[leaf.index()] = if low - middle == middle - high { twice } else { parent };
+        (self.parent[leaf.index()], self.depth[leaf.index()]) = (parent, low + 1);
+    }
+
+    /// The nearest common ancestor.
+    fn meet(&self, mut a: BlockId, mut b: BlockId) -> BlockId {
+        let depth = |block: BlockId| self.depth[block.index()];
+        if depth(a) < depth(b) {
+            (a, b) = (b, a);
+        }
+        while depth(a) > depth(b) {
+            let far = self.jump[a.index()];
+            a = if depth(far) >= depth(b) { far } else { self.parent[a.index()] };
+        }
+        while a != b {
+            let overshoots = self.jump[a.index()] == self.jump[b.index()];
+            let step = if overshoots { &self.parent } else { &self.jump };
+            (a, b) = (step[a.index()], step[b.index()]);
+        }
+        a
+    }
 }

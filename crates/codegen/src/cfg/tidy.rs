@@ -82,12 +82,18 @@ pub fn has_constant_branch(function: &Function) -> bool {
 }
 
 pub fn fold_constant_branches(function: &mut Function) {
+    let mut dropped = vec![BlockId::NONE; function.blocks.len()];
     for id in function.block_ids() {
         let Some(holds) = known_outcome(function, id) else { continue };
         function[id].insts.pop();
-        let dropped = function[id].succs.remove(holds as usize);
-        if let Some(position) = function[dropped].preds.iter().position(|&pred| pred == id) {
-            remove_predecessor(function, dropped, position);
+        dropped[id.index()] = function[id].succs.remove(holds as usize);
+    }
+    // Each list of predecessors is searched once: a join may have very many.
+    for id in function.block_ids() {
+        for position in (0..function[id].preds.len()).rev() {
+            if dropped[function[id].preds[position].index()] == id {
+                remove_predecessor(function, id, position);
+            }
         }
     }
 }

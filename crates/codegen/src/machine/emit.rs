@@ -5,6 +5,8 @@ use ir::{Function, Inst, Kind, Op, Operand, Operands, address};
 use sass::sm90::{self, abi};
 use sass::{Control, Instruction, Mods, Opcode, OperandKind};
 
+use super::collective::is_collective_sync;
+use super::templates::Templates;
 use super::{DESCRIPTOR, opcode_of};
 use crate::{Code, Error};
 
@@ -21,8 +23,13 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
     code.bytes.reserve(controls.len() * SIZE as usize + 3 * PADDING);
     code.jump_table = vec![0; function.jump_table.len()];
     let mut controls = controls.iter();
+    let mut templates = Templates::new();
     for block in &function.blocks {
-        for (inst, &control) in block.insts.iter().zip(&mut controls) {
+        for ((index, inst), &control) in block.insts.iter().enumerate().zip(&mut controls) {
+            if let Some(word) = templates.encode(&function.operands, inst, control) {
+                code.bytes.extend_from_slice(&word.to_le_bytes());
+                continue;
+            }
             let here = code.bytes.len() as u32;
             let relative =
                 |address: u32| sass::Operand::target(i64::from(address) - i64::from(here + SIZE));
@@ -39,6 +46,11 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
                         .position(|inst| inst.is(Opcode::Bsync))
                         .unwrap_or(0);
                     machine.srcs[1] = relative(starts[join] + (wait as u32 + 1) * SIZE);
+                }
+                Op::Hw(Opcode::Warpsync) if is_collective_sync(inst) => {
+                    let body =
+                        block.insts[index..].iter().take_while(|i| !i.is(Opcode::Endcollective));
+                    machine.srcs.push(relative(here + (body.count() as u32 + 1) * SIZE));
                 }
                 // A stall of zero drains the pipelines, which is the point of this instruction.
                 Op::Hw(Opcode::Errbar) => machine.control.stall = 0,

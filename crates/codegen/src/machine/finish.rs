@@ -8,6 +8,7 @@ use sass::mods::Width;
 use sass::sm90::abi;
 use sass::{Mods, Opcode, SpecialReg};
 
+use super::collective::is_collective_sync;
 use super::{DESCRIPTOR, SHARED_BASE, UNIFORM_SCRATCH};
 use crate::{Code, Error};
 
@@ -32,9 +33,11 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
         .next_multiple_of(if spill_area > 0 { 16 } else { 8 });
     if frame_bytes > MAX_FRAME_BYTES {
         let message = format!(
-            "'{}' needs {frame_bytes} bytes of local memory per thread, {} of them for spills, and the limit is {MAX_FRAME_BYTES}",
+            "'{}' needs {frame_bytes} bytes of local memory per thread, about {} words live at once, \
+             and the chip has {MAX_FRAME_BYTES}. Split the kernel into several that pass their state \
+             through global memory, or keep its arrays there",
             function.name,
-            4 * u64::from(slots)
+            frame_bytes / 4
         );
         return Err(Error::new(message, None));
     }
@@ -62,7 +65,7 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
                     code.spill_load_bytes += 4;
                     inst = operands.make(
                         Opcode::Ldl,
-                        Mods::NONE,
+                        inst.mods,
                         &[register],
                         &[Operand::FRAME, Operand::ZERO, offset(slot)],
                         inst.origin,
@@ -94,6 +97,7 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
 }
 
 fn name_fixed_registers(operands: &mut Operands, inst: &Inst, needs: &mut Needs) {
+    needs.stack |= is_collective_sync(inst);
     needs.descriptor |= inst.addressed_space().is_some_and(|space| space.has_wide_addresses());
     for src in operands.srcs_mut(inst) {
         match src.kind {

@@ -1,11 +1,16 @@
 //! From allocated code to bytes: the passes that know about addresses and cycles.
 
+mod collective;
 mod emit;
 mod finish;
 mod layout;
 mod scoreboards;
 mod stalls;
+mod templates;
 
+pub use collective::{
+    expand_collectives, is_collective_sync, make_room_for_collectives, settle_collectives,
+};
 pub use emit::emit;
 pub use finish::finish;
 pub use layout::lay_out;

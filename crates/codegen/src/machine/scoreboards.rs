@@ -11,6 +11,7 @@ use sass::sm90::{abi, timing};
 use sass::{Control, Opcode};
 
 use super::{RESOURCES, opcode_of, resource};
+use crate::huge::is_huge;
 
 const COUNT: usize = abi::SCOREBOARDS as usize;
 const NEVER: u32 = u32::MAX / 2;
@@ -53,10 +54,15 @@ struct Outlook {
 
 fn choose(function: &Function, controls: &mut [Control]) {
     let operands = &function.operands;
-    let insts = || function.blocks.iter().flat_map(|block| &block.insts);
+    let insts = || {
+        function
+            .blocks
+            .iter()
+            .flat_map(|block| block.insts.iter().map(|inst| (inst, is_huge(block))))
+    };
     let (mut next_touch, mut next_write) = ([NEVER; RESOURCES], [NEVER; RESOURCES]);
     let mut deadlines = Vec::new();
-    for (inst, position) in insts().rev().zip((0..controls.len() as u32).rev()) {
+    for ((inst, streams), position) in insts().rev().zip((0..controls.len() as u32).rev()) {
         let dsts = || operands.dsts(inst).iter().filter_map(resource);
         if is_variable(inst) {
             let results = (inst.dst_count() > 0)
@@ -66,6 +72,7 @@ fn choose(function: &Function, controls: &mut [Control]) {
             deadlines.push((
                 position,
                 inst,
+                streams,
                 results,
                 sources.filter(|&sources| results.is_none_or(|results| sources < results)),
             ));
@@ -78,9 +85,20 @@ fn choose(function: &Function, controls: &mut [Control]) {
             .for_each(|used| next_touch[used] = position);
     }
     let mut outlooks = [Outlook::default(); COUNT];
-    for (now, inst, results, sources) in deadlines.into_iter().rev() {
+    let mut batch = Batch::default();
+    for (now, inst, streams, results, sources) in deadlines.into_iter().rev() {
         let latency = u32::from(timing::typical_latency(opcode_of(inst), inst.mods));
         let control = &mut controls[now as usize];
+        if streams {
+            let is_far = matches!(opcode_of(inst), Opcode::Ldl | Opcode::Ldg | Opcode::Ld);
+            control.write_scoreboard = results.map(|needed| {
+                if is_far { batch.join(&mut outlooks, now, needed) } else { QUICK_BOARD }
+            });
+            control.read_scoreboard = sources
+                .filter(|_| control.write_scoreboard != Some(QUICK_BOARD))
+                .map(|_| QUICK_BOARD);
+            continue;
+        }
         control.write_scoreboard = results
             .map(|needed| join(&mut outlooks, now, Outlook { done: now + latency, needed }, None));
         control.read_scoreboard = sources.map(|needed| {
@@ -91,6 +109,33 @@ fn choose(function: &Function, controls: &mut [Control]) {
                 control.write_scoreboard,
             )
         });
+    }
+}
+
+/// In a huge block, all that finishes soon shares this scoreboard, and loads take the rest in turn.
+const QUICK_BOARD: u8 = abi::SCOREBOARDS - 1;
+
+/// The loads that were started lately, long before their uses, and share a scoreboard.
+#[derive(Default)]
+struct Batch {
+    board: u8,
+    opened: u32,
+}
+
+impl Batch {
+    const SPAN: u32 = 32;
+
+    fn join(&mut self, outlooks: &mut [Outlook; COUNT], now: u32, needed: u32) -> u8 {
+        let is_idle = |board: &u8| outlooks[*board as usize].needed <= now;
+        if (is_idle(&self.board) || now >= self.opened + Batch::SPAN)
+            && let Some(board) = (0..QUICK_BOARD).find(is_idle)
+        {
+            *self = Batch { board, opened: now };
+            outlooks[board as usize].needed = NEVER;
+        }
+        let outlook = &mut outlooks[self.board as usize];
+        outlook.needed = outlook.needed.min(needed);
+        self.board
     }
 }
 
@@ -117,69 +162,66 @@ fn join(outlooks: &mut [Outlook; COUNT], now: u32, new: Outlook, taken: Option<u
     board
 }
 
-type ResourceSet = [u64; RESOURCES / 64];
+/// A mask of scoreboards for each register.
+type Boards = [u8; RESOURCES];
 
-/// The registers that each scoreboard's instructions have yet to write, and to read.
-#[derive(Clone, Default, PartialEq)]
+/// The scoreboards whose instructions have yet to write each register, and to read it.
+#[derive(Clone)]
 struct Pending {
-    writes: [ResourceSet; COUNT],
-    reads: [ResourceSet; COUNT],
+    writes: Boards,
+    reads: Boards,
 }
+
+const IDLE: Boards = [0; RESOURCES];
 
 impl Pending {
     /// Returns whether anything was added.
     fn absorb(&mut self, other: &Pending) -> bool {
-        let ours = self.writes.iter_mut().chain(&mut self.reads).flatten();
-        let theirs = other.writes.iter().chain(&other.reads).flatten();
+        let ours = self.writes.iter_mut().chain(&mut self.reads);
+        let theirs = other.writes.iter().chain(&other.reads);
         ours.zip(theirs).fold(false, |grew, (ours, theirs)| {
             grew | (std::mem::replace(ours, *ours | theirs) != *ours)
         })
     }
 
     fn step(&mut self, operands: &Operands, inst: &Inst, control: &mut Control) {
-        let holders = |sets: &[ResourceSet; COUNT], at: usize| {
-            (0..COUNT)
-                .fold(0, |mask, board| mask | (sets[board][at / 64] >> (at % 64) & 1) << board)
-        };
         let mut waits = operands
             .uses(inst)
             .iter()
             .filter_map(resource)
-            .fold(0, |waits, used| waits | holders(&self.writes, used));
+            .fold(0, |waits, used| waits | self.writes[used]);
         for dst in operands.dsts(inst).iter().filter_map(resource) {
-            waits |= holders(&self.writes, dst) | holders(&self.reads, dst);
+            waits |= self.writes[dst] | self.reads[dst];
         }
         if inst.is(Opcode::CctlIvall) || inst.is(Opcode::Membar) {
-            waits |= holders(&self.writes, ANY_RESULT);
+            waits |= self.writes[ANY_RESULT];
         }
         if is_variable(inst) {
-            waits |= holders(&self.reads, LATER_ACCESSES);
+            waits |= self.reads[LATER_ACCESSES];
         }
-        control.wait_mask = waits as u8;
-        for board in (0..COUNT).filter(|board| waits >> board & 1 != 0) {
-            (self.writes[board], self.reads[board]) = Default::default();
+        control.wait_mask = waits;
+        if waits != 0 {
+            self.writes.iter_mut().chain(&mut self.reads).for_each(|boards| *boards &= !waits);
         }
-        let add = |set: &mut ResourceSet, at: usize| set[at / 64] |= 1 << (at % 64);
         if let Some(board) = control.write_scoreboard {
             operands
                 .dsts(inst)
                 .iter()
                 .filter_map(resource)
                 .chain([ANY_RESULT])
-                .for_each(|dst| add(&mut self.writes[board as usize], dst));
+                .for_each(|dst| self.writes[dst] |= 1 << board);
         }
         if let Some(board) = control.read_scoreboard.or(control.write_scoreboard) {
-            registers_read(operands, inst)
-                .for_each(|src| add(&mut self.reads[board as usize], src));
+            registers_read(operands, inst).for_each(|src| self.reads[src] |= 1 << board);
         }
     }
 }
 
 fn place_waits(function: &Function, controls: &mut [Control]) {
-    let mut at_entry = vec![Pending::default(); function.blocks.len()];
+    let mut at_entry = vec![Pending { writes: IDLE, reads: IDLE }; function.blocks.len()];
     let mut is_stale = vec![true; function.blocks.len()];
     let everything =
-        Pending { writes: [[u64::MAX; RESOURCES / 64]; COUNT], reads: Default::default() };
+        Pending { writes: [(1 << COUNT) - 1; RESOURCES], reads: [(1 << COUNT) - 1; RESOURCES] };
     let mut sweeps = 0;
     while is_stale.contains(&true) {
         sweeps += 1;

@@ -15,6 +15,9 @@ const MAX_STALL: u32 = 15;
 /// After a longer stall than this, another warp may as well have its turn.
 const KEEP_WARP_STALL: u8 = 2;
 
+/// No instruction has more than four results, or is in flight for more than `MAX_STALL` cycles.
+const RECENT: usize = 64;
+
 /// When a register was last touched, and by what.
 #[derive(Clone, Copy)]
 struct Touch {
@@ -25,11 +28,12 @@ struct Touch {
 struct Clock {
     now: u32,
     writes: [Touch; RESOURCES],
+    /// The last results, enough to include all that are in flight.
+    recent: [Operand; RECENT],
+    results: usize,
     reads: [Touch; RESOURCES],
     raised: [u32; abi::SCOREBOARDS as usize],
     unit_free: [u32; Pipe::COUNT],
-    /// The cycle from which nothing in flight can trouble any instruction.
-    settled: u32,
 }
 
 pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
@@ -37,10 +41,11 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
     let mut clock = Clock {
         now: MAX_STALL,
         writes: [long_ago; RESOURCES],
+        recent: [Operand::UNDEF; RECENT],
+        results: 0,
         reads: [long_ago; RESOURCES],
         raised: Default::default(),
         unit_free: [0; Pipe::COUNT],
-        settled: 0,
     };
     let operands = &function.operands;
     let mut position: usize = 0;
@@ -63,7 +68,7 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
             clock.issue(operands, inst, pipe, issue, &controls[position]);
             least_stall = timing::min_stall(opcode).into();
             if matches!(opcode, Opcode::Bra | Opcode::Brx) {
-                least_stall = least_stall.max(clock.settled.saturating_sub(issue));
+                least_stall = least_stall.max(clock.settled().saturating_sub(issue));
             }
             controls[position].stall = least_stall as u8;
             position += 1;
@@ -72,12 +77,28 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
 }
 
 impl Clock {
+    /// The cycle from which nothing in flight can trouble any instruction.
+    fn settled(&self) -> u32 {
+        let latest_first =
+            (1..=RECENT).map(|age| &self.recent[self.results.wrapping_sub(age) % RECENT]);
+        let written = latest_first.map_while(|dst| Some((dst, self.writes[resource(dst)?])));
+        let in_flight = written.take_while(|(_, write)| write.cycle + MAX_STALL > self.now);
+        in_flight.fold(0, |settled, (dst, write)| {
+            let read = if dst.kind == Kind::Pred { Read::Guard } else { read_kind(dst) };
+            let latencies = [Pipe::Alu, Pipe::Double, Pipe::Memory]
+                .map(|consumer| timing::read_after_write(write.pipe, consumer, read));
+            settled.max(write.cycle + u32::from(latencies.into_iter().max().unwrap_or(0)))
+        })
+    }
     fn earliest(&self, operands: &Operands, inst: &Inst, pipe: Pipe, waits: u8) -> u32 {
         let after_write = |operand: &Operand, read| {
-            resource(operand).map_or(0, |at| {
-                self.writes[at].cycle
-                    + u32::from(timing::read_after_write(self.writes[at].pipe, pipe, read))
-            })
+            resource(operand).filter(|&at| self.writes[at].cycle + MAX_STALL > self.now).map_or(
+                0,
+                |at| {
+                    self.writes[at].cycle
+                        + u32::from(timing::read_after_write(self.writes[at].pipe, pipe, read))
+                },
+            )
         };
         let mut cycle = after_write(&operands.guard(inst), Read::Guard)
             .max(self.unit_free[pipe.unit() as usize]);
@@ -99,6 +120,9 @@ impl Clock {
             cycle = cycle.max(
                 read.cycle + u32::from(timing::write_after_read(read.pipe, pipe, is_predicate)),
             );
+        }
+        if waits == 0 {
+            return cycle;
         }
         let waited = self.raised.iter().enumerate().filter(|(board, _)| waits >> board & 1 != 0);
         waited.fold(cycle, |cycle, (_, raised)| {
@@ -126,11 +150,8 @@ impl Clock {
         for dst in operands.dsts(inst) {
             let Some(at) = resource(dst) else { continue };
             self.writes[at] = Touch { cycle, pipe };
-            let read = if dst.kind == Kind::Pred { Read::Guard } else { read_kind(dst) };
-            let slowest = [Pipe::Alu, Pipe::Double, Pipe::Memory]
-                .map(|consumer| timing::read_after_write(pipe, consumer, read));
-            self.settled =
-                self.settled.max(cycle + u32::from(slowest[0].max(slowest[1]).max(slowest[2])));
+            self.recent[self.results % RECENT] = *dst;
+            self.results += 1;
         }
         [control.write_scoreboard, control.read_scoreboard]
             .into_iter()
@@ -150,10 +171,14 @@ fn read_kind(operand: &Operand) -> Read {
 /// The sources of `first` that `second` can take from the operand cache, sparing a register bank.
 fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
     let (opcode, ours, theirs) = (opcode_of(first), operands.srcs(first), operands.srcs(second));
+    if first.op != second.op
+        || !ours.iter().zip(theirs).any(|(a, b)| a.data == b.data && a.kind == Kind::Gpr)
+    {
+        return 0;
+    }
     let is_register = |src: &Operand| src.kind == Kind::Gpr || src.bare() == Operand::ZERO;
     // The same form of the same instruction certainly reads each source through the same port.
-    let is_same_form = first.op == second.op
-        && first.joined == second.joined
+    let is_same_form = first.joined == second.joined
         && ours.iter().map(is_register).eq(theirs.iter().map(is_register));
     if !is_same_form
         || first.is_guarded()

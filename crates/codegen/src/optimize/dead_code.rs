@@ -53,16 +53,39 @@ pub fn remove_dead_code(function: &mut Function) {
     }
 }
 
+/// A backward sweep finds all but what only a loop's next round uses; that is followed by search.
 fn mark(function: &Function) -> Vec<bool> {
     let operands = &function.operands;
-    let mut sites = vec![Site::Nowhere; function.value_count()];
     let mut is_live = vec![false; function.value_count()];
-    let mut work = Vec::new();
-    let mut reach = |work: &mut Vec<Operand>, used: Operand| {
-        if used.is_value() && !std::mem::replace(&mut is_live[used.data as usize], true) {
-            work.push(used.bare());
+    let mut carried = Vec::new();
+    for (id, block) in function.block_ids().rev().zip(function.blocks.iter().rev()) {
+        for inst in block.insts.iter().rev() {
+            let is_needed = |dst: &Operand| dst.is_value() && is_live[dst.data as usize];
+            if inst.dst_count() == 1 && !inst.is_guarded() && is_needed(&operands.dsts(inst)[0]) {
+                operands
+                    .srcs(inst)
+                    .iter()
+                    .filter_map(|src| src.value())
+                    .for_each(|value| is_live[value.index()] = true);
+            } else {
+                reach_sources(operands, inst, &mut is_live, |_| {});
+            }
         }
-    };
+        for phi in
+            block.phis.iter().filter(|phi| is_live[phi.dst.data as usize]).collect::<Vec<_>>()
+        {
+            for (arg, &pred) in phi.args.iter().zip(&block.preds).filter(|(arg, _)| arg.is_value())
+            {
+                if !std::mem::replace(&mut is_live[arg.data as usize], true) && pred >= id {
+                    carried.push(*arg);
+                }
+            }
+        }
+    }
+    if carried.is_empty() {
+        return is_live;
+    }
+    let mut sites = vec![Site::Nowhere; function.value_count()];
     for (contents, block) in function.blocks.iter().zip(0..) {
         for (phi, index) in contents.phis.iter().zip(0..) {
             sites[phi.dst.data as usize] = Site::Phi { block, index };
@@ -71,43 +94,57 @@ fn mark(function: &Function) -> Vec<bool> {
             for value in operands.dsts(inst).iter().filter_map(|dst| dst.value()) {
                 sites[value.index()] = Site::Inst { block, index };
             }
-            if !operands.effect(inst).is_removable() {
-                operands
-                    .srcs(inst)
-                    .iter()
-                    .chain([&operands.guard(inst)])
-                    .for_each(|&used| reach(&mut work, used));
-            }
         }
     }
-    while let Some(value) = work.pop() {
+    while let Some(value) = carried.pop() {
         match sites[value.data as usize] {
             Site::Nowhere => {}
             Site::Phi { block, index } => {
-                function.blocks[block as usize].phis[index as usize]
-                    .args
-                    .iter()
-                    .for_each(|&arg| reach(&mut work, arg));
+                let args = function.blocks[block as usize].phis[index as usize].args.iter();
+                carried.extend(args.filter(|arg| {
+                    arg.is_value() && !std::mem::replace(&mut is_live[arg.data as usize], true)
+                }));
             }
             Site::Inst { block, index } => {
                 let inst = &function.blocks[block as usize].insts[index as usize];
-                let (dsts, srcs) = (operands.dsts(inst), operands.srcs(inst));
-                match low_sources(inst) {
-                    Some(low) if dsts[0] == value => {
-                        low.iter().for_each(|&at| reach(&mut work, srcs[at]))
-                    }
-                    _ => srcs.iter().for_each(|&used| reach(&mut work, used)),
-                }
-                if inst.is_guarded() {
-                    reach(&mut work, operands.guard(inst));
-                    let kept =
-                        dsts.iter().zip(operands.olds(inst)).filter(|(dst, _)| **dst == value);
-                    kept.for_each(|(_, &old)| reach(&mut work, old));
-                }
+                reach_sources(operands, inst, &mut is_live, |found| carried.push(found));
             }
         }
     }
     is_live
+}
+
+/// Marks what the live results and the effect of `inst` need, and reports each value newly marked.
+fn reach_sources(
+    operands: &Operands,
+    inst: &Inst,
+    is_live: &mut [bool],
+    mut found: impl FnMut(Operand),
+) {
+    let live_results =
+        operands.dsts(inst).iter().rev().fold(0u32, |bits, dst| {
+            bits << 1 | (dst.is_value() && is_live[dst.data as usize]) as u32
+        });
+    if live_results == 0 && operands.effect(inst).is_removable() {
+        return;
+    }
+    let mut reach = |used: Operand| {
+        if used.is_value() && !std::mem::replace(&mut is_live[used.data as usize], true) {
+            found(used);
+        }
+    };
+    let srcs = operands.srcs(inst);
+    match low_sources(inst) {
+        Some(low) if live_results == 1 => low.iter().for_each(|&at| reach(srcs[at])),
+        _ => srcs.iter().for_each(|&used| reach(used)),
+    }
+    reach(operands.guard(inst));
+    operands
+        .olds(inst)
+        .iter()
+        .zip(0..)
+        .filter(|(_, at)| live_results >> at & 1 != 0)
+        .for_each(|(&old, _)| reach(old));
 }
 
 /// For a 64-bit operation, the sources that its low word depends on.

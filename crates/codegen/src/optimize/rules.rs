@@ -191,11 +191,26 @@ impl Simplifier<'_> {
 
     /// `filler` is the neutral source: zero for words, true for predicates.
     fn logic(&mut self, inst: &mut Inst, srcs: &[Operand], filler: Operand) -> Rewrite {
+        let given = inst.mods.get::<Lut>().0;
+        let is_input =
+            |at: usize| srcs[at].is_value() && !srcs[at].neg && truth_table::depends_on(given, at);
+        let is_last_settled = if srcs[2] == filler {
+            !truth_table::depends_on(given, 2)
+        } else {
+            is_input(2) && srcs[1].data < srcs[2].data
+        };
+        if is_input(0)
+            && is_input(1)
+            && srcs[0].data < srcs[1].data
+            && is_last_settled
+            && self.zeros.of(srcs[0]) == 0
+        {
+            return Rewrite::None;
+        }
         let mut inputs = Inputs::new(filler);
         let mut sorted: [(Operand, usize); 3] = [0, 1, 2].map(|at| (srcs[at], at));
         sorted.sort_unstable_by_key(|(src, _)| rank(src));
         let mut tables = [0; 3];
-        let given = inst.mods.get::<Lut>().0;
         for (src, at) in sorted.into_iter().filter(|&(_, at)| truth_table::depends_on(given, at)) {
             tables[at] = inputs.table_of(src).unwrap_or_default();
         }
@@ -541,6 +556,10 @@ impl Simplifier<'_> {
     /// as `add` of a negative zero, on operands of `width` words.
     fn absorb_signs(&mut self, inst: &Inst, add: Opcode, width: usize) -> Rewrite {
         let Op::Hw(opcode) = inst.op else { return Rewrite::None };
+        // It reads the signs in the registers, whatever the modifiers.
+        if inst.mods.has(sass::mods::XorSign) {
+            return Rewrite::None;
+        }
         let format = Mods::NONE.with_if(add == Opcode::Hadd2 && inst.mods.has(Bf16), Bf16);
         for index in 0..inst.src_count() / width {
             let operands = &self.function.operands;

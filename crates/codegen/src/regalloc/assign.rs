@@ -8,10 +8,12 @@ use sass::Opcode;
 
 use super::hints::Hints;
 use super::next_use::{DEAD, NextUses};
+use super::prefetch::RELOAD_LEAD;
 use super::register_set::RegisterSet;
 use super::transfer::Transfer;
 use crate::analysis::Liveness;
 use crate::cfg::Structure;
+use crate::huge::is_huge;
 
 pub const NOWHERE: u8 = u8::MAX;
 /// For about this many instructions, overwriting what a memory access reads would wait for it.
@@ -130,13 +132,20 @@ impl<'a> Allocator<'a> {
             self.position = self.hints.block_starts[id.index()];
             self.next.enter(self.function, self.structure, self.liveness, id);
             self.enter_block();
+            let prefetches = is_huge(&self.function[id])
+                && self.transfer.file == File::Gpr
+                && self.pressures[id.index()] >= self.limits.cap;
             let mut insts = std::mem::take(&mut self.function[id].insts);
             self.output.reserve(insts.len());
-            for inst in insts.drain(..) {
+            for (index, inst) in insts.iter().enumerate() {
                 self.position += 1;
-                self.allocate_inst(&inst);
-                self.output.push(inst);
+                if let Some(upcoming) = insts.get(index + RELOAD_LEAD).filter(|_| prefetches) {
+                    self.prefetch(upcoming);
+                }
+                self.allocate_inst(inst);
+                self.output.push(*inst);
             }
+            insts.clear();
             self.function[id].insts = std::mem::replace(&mut self.output, insts);
             self.next.leave(self.function, self.liveness, id);
             self.exits[id.index()] = self.residents();
@@ -204,6 +213,7 @@ impl<'a> Allocator<'a> {
                 twin,
                 self.transfer.register(register),
             ));
+            self.busy_until[register as usize] = self.position + LATE_READ_SPAN;
         }
         self.release(register);
     }

@@ -17,6 +17,7 @@ mod hints;
 mod next_use;
 mod parallel_copy;
 mod placement;
+mod prefetch;
 mod register_set;
 mod slots;
 mod transfer;
@@ -27,6 +28,7 @@ use sass::sm90::abi;
 
 use crate::analysis::{Liveness, block_pressures};
 use crate::cfg::Structure;
+use crate::machine::is_collective_sync;
 use crate::occupancy::Budget;
 use assign::{Allocator, Limits};
 
@@ -43,10 +45,12 @@ pub struct Allocation {
 
 pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) -> Allocation {
     let insts = || function.blocks.iter().flat_map(|block| &block.insts);
-    let has_frame = insts()
-        .any(|inst| function.operands.uses(inst).iter().any(|used| used.kind == Kind::Frame));
+    let has_frame = insts().any(|inst| {
+        is_collective_sync(inst)
+            || function.operands.uses(inst).iter().any(|used| used.kind == Kind::Frame)
+    });
     if function.files.contains(&File::Pred) {
-        let predicates = u32::from(abi::PREDICATES);
+        let predicates = budget.predicates;
         allocate_file(function, structure, File::Pred, |pressure| Limits {
             preferred: predicates,
             cap: predicates,

@@ -77,7 +77,7 @@ impl Allocator<'_> {
     }
 
     /// The occupied one of `registers` that is best given up.
-    fn farthest(&self, registers: RegisterSet) -> u8 {
+    pub fn farthest(&self, registers: RegisterSet) -> u8 {
         let now = self.position - self.hints.block_starts[self.block.index()];
         let worth = |&register: &u8| {
             let value = self.occupants[register as usize];

@@ -3,13 +3,20 @@
 //! Slots are SSA values, so taking any free slot at each definition, in block order, never clashes.
 //! A phi's slot is set aside for it and its arguments, which usually leaves nothing to copy.
 
+use std::collections::VecDeque;
+
 use ir::{File, Function, Kind, Op, Operand, Value};
+use sass::Mods;
+use sass::mods::Eviction;
 
 use super::parallel_copy::{Step, sequence};
 use super::transfer::Transfer;
 use crate::analysis::{LiveSet, Liveness};
 
 const NONE: u32 = u32::MAX;
+/// How many instructions a slot rests in a huge block, where reloads miss the cache. A store to a
+/// line that is still being fetched holds up every warp's accesses, which costs eight times over.
+const REST: usize = 4 * super::prefetch::RELOAD_LEAD;
 
 #[derive(Default)]
 struct Pool {
@@ -19,7 +26,8 @@ struct Pool {
     block: u32,
     /// Every slot below this one is occupied, set aside or in `released`.
     cursor: usize,
-    released: Vec<u32>,
+    /// Slots with the position from which they may be used again, oldest first.
+    released: VecDeque<(u32, usize)>,
 }
 
 impl Pool {
@@ -33,8 +41,11 @@ impl Pool {
         self.occupied_in.len() as u32 - 1
     }
 
-    fn find_free(&mut self) -> u32 {
-        if let Some(slot) = self.released.pop() {
+    fn find_free(&mut self, now: usize) -> u32 {
+        if let Some(&(slot, _)) =
+            self.released.front().filter(|&&(_, usable_from)| usable_from <= now)
+        {
+            self.released.pop_front();
             return slot;
         }
         while self.cursor < self.occupied_in.len()
@@ -46,10 +57,10 @@ impl Pool {
         if self.cursor > self.occupied_in.len() { self.add(false) } else { self.cursor as u32 - 1 }
     }
 
-    fn release(&mut self, slot: u32) {
+    fn release(&mut self, slot: u32, usable_from: usize) {
         self.occupied_in[slot as usize] = 0;
         if (slot as usize) < self.cursor && !self.is_set_aside[slot as usize] {
-            self.released.push(slot);
+            self.released.push_back((slot, usable_from));
         }
     }
 }
@@ -83,25 +94,35 @@ pub fn assign_slots(function: &mut Function) -> u32 {
         live.reset(liveness.live_out(function, id));
         let Function { blocks, operands, .. } = function;
         let block = &mut blocks[id.index()];
-        let moves = || block.insts.iter().filter(|inst| matches!(inst.op, Op::Spill | Op::Reload));
+        let rest = if crate::huge::is_huge(block) { REST } else { 0 };
+        let is_move = |inst: &ir::Inst| matches!(inst.op, Op::Spill | Op::Reload);
         let slot_index = |inst: &ir::Inst| (inst.op == Op::Reload) as usize;
         is_last.extend(
-            moves().rev().map(|inst| live.insert(Value(operands.all(inst)[slot_index(inst)].data))),
+            block
+                .insts
+                .iter()
+                .filter(|inst| is_move(inst))
+                .rev()
+                .map(|inst| live.insert(Value(operands.all(inst)[slot_index(inst)].data))),
         );
-        let define = |pool: &mut Pool, slot: &mut u32| {
-            *slot = if pool.is_free(*slot) { *slot } else { pool.find_free() };
+        let define = |pool: &mut Pool, slot: &mut u32, now: usize| {
+            *slot = if pool.is_free(*slot) { *slot } else { pool.find_free(now) };
             pool.occupied_in[*slot as usize] = pool.block;
         };
-        block.phis.iter().for_each(|phi| define(&mut pool, &mut slots[phi.dst.data as usize]));
-        for inst in moves() {
+        block.phis.iter().for_each(|phi| define(&mut pool, &mut slots[phi.dst.data as usize], 0));
+        for (now, inst) in block.insts.iter_mut().enumerate().filter(|(_, inst)| is_move(inst)) {
             let operand = &mut operands.all_mut(inst)[slot_index(inst)];
             let slot = &mut slots[operand.data as usize];
             if inst.op == Op::Spill {
-                define(&mut pool, slot);
+                define(&mut pool, slot, now);
             }
             operand.data = *slot;
             if is_last.pop() == Some(true) {
-                pool.release(*slot);
+                pool.release(*slot, now + rest);
+                // A cache line holds this slot for a whole warp, and need not be written back.
+                if inst.op == Op::Reload && block.is_converged {
+                    inst.mods = Mods::of(Eviction::LastUse);
+                }
             }
         }
     }

@@ -5,7 +5,7 @@
 
 use ir::{Effect, Inst, Kind, Op, Operand, Operands, Space, Value, address};
 use sass::Opcode;
-use sass::mods::Width;
+use sass::mods::{Eviction, Width};
 use sass::sm90::timing::{self, Pipe, Read};
 
 use crate::analysis::Lists;
@@ -157,6 +157,10 @@ impl Graph {
                 _ => timing::read_after_write(producer.pipe, pipe, Read::Predicate).into(),
             };
             self.add_edge(writer, node, latency);
+        }
+        // A last reload may discard what it read.
+        if inst.op == Op::Reload && inst.mods.has(Eviction::LastUse) {
+            self.follow_readers(uses[0], node);
         }
         if let Naming::Values { .. } = self.naming {
             operands

@@ -21,13 +21,19 @@ use pressure::Pressure;
 
 const WINDOW: usize = 192;
 const WINDOW_AFTER_ALLOCATION: usize = 48;
-/// In a block this long, compile time counts for more than the last loads hoisted.
-const HUGE_BLOCK: usize = 20_000;
+
 /// Registers that the scheduler leaves to the allocator, for aligning tuples.
 const ALIGNMENT_MARGIN: u32 = 2;
 
+fn is_worth_ordering(block: &ir::Block) -> bool {
+    block.insts.len() > 2 && !block.cold && !crate::huge::is_huge(block)
+}
+
 /// Needs legalised SSA.
 pub fn schedule_values(function: &mut Function, structure: &Structure, budget: Budget) {
+    if !function.blocks.iter().any(is_worth_ordering) {
+        return;
+    }
     let liveness = Liveness::new(function, None);
     let needed = block_pressures(function, &liveness, File::Gpr).into_iter().max().unwrap_or(0);
     let target = budget.step(needed + needed / 8 + ALIGNMENT_MARGIN + 1) - 1 - ALIGNMENT_MARGIN;
@@ -45,17 +51,16 @@ pub fn schedule_values(function: &mut Function, structure: &Structure, budget: B
     let mut graph = Graph::new(Naming::Values { replaces });
     let mut scheduler = ListScheduler::default();
     for id in function.block_ids() {
-        let length = function[id].insts.len();
-        if length > 2 && !function[id].cold {
+        if is_worth_ordering(&function[id]) {
             graph.build(&function.operands, &function[id].insts);
             pressure.start_block(function, id, &liveness);
-            let window = if length > HUGE_BLOCK { WINDOW_AFTER_ALLOCATION } else { WINDOW };
+
             scheduler.run(
                 &graph,
                 Some(&mut pressure),
                 &function.operands,
                 &mut function.blocks[id.index()].insts,
-                window,
+                WINDOW,
             );
         }
     }
@@ -66,7 +71,7 @@ pub fn schedule_registers(function: &mut Function, lengths: &[usize], slots: u32
     let mut graph = Graph::new(Naming::Registers { slots });
     let mut scheduler = ListScheduler::default();
     for (block, &length) in function.blocks.iter_mut().zip(lengths) {
-        if block.insts.len() > length.max(2) && !block.cold {
+        if block.insts.len() > length && is_worth_ordering(block) {
             graph.build(&function.operands, &block.insts);
             scheduler.run(
                 &graph,

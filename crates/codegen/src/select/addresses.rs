@@ -39,7 +39,9 @@ pub fn fold_addresses(function: &mut Function, structure: &Structure) {
                 None if inst.is(Opcode::Ldc) => _ = folder.fold_index(operands, inst),
                 None => {}
             }
-            if matches!(inst.op, Op::Add64 | Op::Hw(Opcode::Iadd3 | Opcode::Lop3)) {
+            let may_be_sum =
+                |inst: &Inst| inst.is(Opcode::Lop3) && operands.srcs(inst)[1].kind == Kind::Imm;
+            if matches!(inst.op, Op::Add64 | Op::Hw(Opcode::Iadd3)) || may_be_sum(inst) {
                 folder.definitions.record(operands, *inst, id);
             }
         }

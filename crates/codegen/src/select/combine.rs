@@ -89,6 +89,7 @@ pub fn combine(function: &mut Function) {
     };
     for id in function.block_ids() {
         combiner.block = id;
+        let is_mapped = crate::huge::is_huge(&function[id]);
         let Function { blocks, operands, .. } = function;
         pair_products(operands, &mut blocks[id.index()].insts);
         for inst in blocks[id.index()]
@@ -98,6 +99,8 @@ pub fn combine(function: &mut Function) {
         {
             let merged = match inst.op {
                 Op::Hw(Opcode::Iadd3) if inst.mods == Mods::NONE => combiner.add(operands, inst),
+                // Networks of gates this large have been mapped as a whole.
+                Op::Hw(Opcode::Lop3) if is_mapped && operands.srcs(inst)[1].is_value() => continue,
                 Op::Hw(Opcode::Lop3) => combiner.logic(operands, inst, ZERO),
                 Op::Hw(Opcode::Plop3) => combiner
                     .compare_and_logic(operands, inst)
@@ -139,7 +142,8 @@ fn pair_products(operands: &mut Operands, insts: &mut [Inst]) {
         insts[at.min(other)] =
             operands.make(Opcode::ImadWide, high.mods, &results, &[a, b, ZERO, ZERO], high.origin);
         // With no result, dead-code removal drops it.
-        insts[at.max(other)] = operands.make(Op::Copy, Mods::NONE, &[], &[], high.origin);
+        let nothing = [Operand::UNDEF];
+        insts[at.max(other)] = operands.make(Op::Copy, Mods::NONE, &nothing, &nothing, high.origin);
     }
 }
 
@@ -233,6 +237,11 @@ impl Combiner {
     fn logic(&self, operands: &Operands, inst: &Inst, filler: Operand) -> Merged {
         let mut table = inst.mods.get::<Lut>().0;
         let mut srcs: [Operand; 3] = operands.srcs(inst).try_into().ok()?;
+        let is_logic =
+            |&src: &Operand| self.mergeable(src, 2).is_some_and(|inner| inner.op == inst.op);
+        if !srcs.iter().any(is_logic) {
+            return None;
+        }
         let mut changed = false;
         // A result with two users is worth taking in: it goes if the other can take it as well.
         for most_uses in [1, 1, 2] {

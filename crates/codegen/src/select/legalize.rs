@@ -86,6 +86,22 @@ struct Legalizer<'a> {
 
 impl Legalizer<'_> {
     fn visit(&mut self, mut inst: Inst) {
+        let is_word =
+            |operand: &Operand| operand.kind == Kind::Gpr && operand.is_bare() || *operand == ZERO;
+        let is_narrow = matches!(
+            inst.op,
+            Op::Hw(
+                Opcode::Lop3
+                    | Opcode::Ffma
+                    | Opcode::Fadd
+                    | Opcode::Fmul
+                    | Opcode::Iadd3
+                    | Opcode::Imad
+            )
+        );
+        if is_narrow && self.function.operands.all(&inst).iter().all(is_word) {
+            return self.output.push(inst);
+        }
         self.origin = inst.origin;
         let mut srcs = sources(&self.function.operands, &inst);
         let (op, mods) = match inst.op {
@@ -392,6 +408,8 @@ fn fold_immediate_signs(opcode: Opcode, mods: Mods, words: &mut [Operand]) {
         (words[last].data & if first.abs { !sign } else { !0 }) ^ if first.neg { sign } else { 0 }
     };
     let bits = match opcode {
+        // It reads the sign from before `abs`, so only a register can hold a negative constant.
+        _ if mods.has(sass::mods::XorSign) && with_sign(0x8000_8000) != first.data => return,
         Iadd3 | Imad | Lea if mods.has(Extended) => !first.data,
         Iadd3 | Imad | Lea => first.data.wrapping_neg(),
         Fadd | Fmul | Ffma | Fsetp | Fset | Fmnmx | Fsel | Dadd | Dmul | Dfma | Dsetp => {

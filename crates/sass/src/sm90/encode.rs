@@ -265,7 +265,7 @@ fn guard_bits(form: &Form, guard: Operand) -> Bits {
 }
 
 #[inline]
-fn control_bits(form: &Form, control: Control, srcs: &[Operand]) -> Bits {
+pub(super) fn control_bits(form: &Form, control: Control, srcs: &[Operand]) -> Bits {
     if control.stall > 15 {
         return Err("the stall is above 15");
     }

@@ -8,6 +8,7 @@ mod legality;
 mod number;
 mod print;
 mod table;
+mod template;
 #[cfg(test)]
 mod tests;
 pub mod timing;
@@ -16,3 +17,4 @@ pub use decode::decode;
 pub use encode::encode;
 pub use legality::{Accepts, accepts, can_reuse, dst_width, is_uniform, src_width};
 pub use print::print;
+pub use template::Template;

@@ -2,6 +2,7 @@
 //!
 //! Fixed latencies have no interlock, so too short a gap gives a wrong value. The numbers are the
 //! smallest gaps that ptxas leaves; where it shows none, they are rounded up from a similar pair.
+//! A test holds them against what a GPU was measured to need.
 
 use crate::mods::Width;
 use crate::{Mods, Opcode};
@@ -98,7 +99,8 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
         | Cctl | Cctll | CctlIvall | Membar | S2r | S2ur | Shfl | Match | Redux | B2r | Bmov
         | Bar => Pipe::Memory,
         Errbar | Cgaerrbar | Warpsync | Endcollective | Bssy | Bsync | Break | Yield | Bra
-        | Brx | Call | Ret | Exit | Bpt | Pmtrig | Nanosleep | Depbar | Nop => Pipe::Control,
+        | Brx | Call | Ret | Exit | Bpt | Pmtrig | Nanosleep | Depbar | Nop | UcgabarArv
+        | UcgabarWait | Preexit | Acqbulk => Pipe::Control,
     }
 }
 
@@ -130,7 +132,7 @@ pub fn min_stall(opcode: Opcode) -> u8 {
         // After `Bar`, ptxas lets arithmetic follow sooner, but no memory access.
         Bar | Membar | Cgaerrbar | Ret => 6,
         Bra | Brx | Call | Exit | Bsync | Break | Warpsync | Yield | Nanosleep | Bpt => 5,
-        Depbar | CctlIvall => 4,
+        Depbar | CctlIvall | Acqbulk => 4,
         _ => 1,
     }
 }
@@ -250,7 +252,7 @@ pub fn write_after_read(reader: Pipe, writer: Pipe, predicate: bool) -> u8 {
         (Uniform | Uldc | Umov, Uniform) => 2,
         (Uniform | Uldc | Umov, _) => 3,
         (_, Transcendental | Memory | R2ur) => 2,
-        (_, Vote | HalfCompare) if predicate => 2,
+        (_, Vote | Voteu | HalfCompare) if predicate => 2,
         _ => 1,
     }
 }

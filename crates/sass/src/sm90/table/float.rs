@@ -4,7 +4,8 @@ use super::*;
 use crate::Mods;
 use crate::Opcode::*;
 use crate::mods::{
-    Bf16, BoolFloat, BothHalves, Compare, MufuOp, PropagateNan, Scale, SrcType, XorSign,
+    Bf16, BoolFloat, BothHalves, Compare, MufuOp, OutOfBounds, PropagateNan, Scale, SrcType,
+    XorSign,
 };
 use crate::sm90::form::layout::*;
 use crate::sm90::form::{Number, Swizzles, alu, suffix};
@@ -42,7 +43,9 @@ const NAN: Field = flag!(81: PropagateNan, ".NAN");
 const XORSIGN: Field = flag!(82: XorSign, ".XORSIGN");
 const BF16: Field = flag!(85: Bf16, ".BF16_V2");
 /// `.RELU` brings a predicate into use, which is always PT.
-const HFMA2: &[Field] = &[BF16, FTZ, SAT, field!(79: [] 0 "", [Relu] 0x701 ".RELU")];
+const HALF_RELU: Field = field!(79: [] 0 "", [Relu] 0x701 ".RELU");
+const HFMA2: &[Field] =
+    &[BF16, field!(76: [] 0 "", [Ftz] 0x10 ".FTZ", [OutOfBounds] 0x11 ".OOB"), SAT, HALF_RELU];
 
 fn legal_half(mods: Mods) -> bool {
     let bf16_conflict = mods.has(Bf16) && (mods.has(Ftz) || mods.has(Sat));
@@ -111,7 +114,7 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[D], &[slot(Place::Implied).or(Operand::RZ.negated()), half(LONE_C)]),
     packed(Hmul2, 0x032, ANY_B).mods(&[BF16, FTZ, SAT]).operands(&[D], &[HA, half(B)]),
     packed(Hfma2, 0x031, ANY).mods(HFMA2).operands(&[D], &[HA, half(B), half(C)]),
-    packed(Hfma2Mma, 0x035, ANY).mods(HFMA2)
+    packed(Hfma2Mma, 0x035, ANY).mods(&[BF16, FTZ, SAT, HALF_RELU])
         .operands(&[D], &[FA, FB.upper(84, 83, 0), FC.upper(84, 83, 0)]),
     packed(Hmnmx2, 0x040, ANY_B).mods(&[BF16, FTZ, NAN, XORSIGN])
         .operands(&[D], &[HA, half(B), CONDITION]),

@@ -1,0 +1,298 @@
+//! Lets threads meet at different instructions, at each `Warpsync` that is marked `Collective`.
+//!
+//! Needs laid-out code. A run of sites with one mask starts with a branch that is taken if a member
+//! is missing. It leads to a copy of the run in which each operation stands between
+//! `WARPSYNC.COLLECTIVE` and `ENDCOLLECTIVE`. The machine runs one such body for the threads of all
+//! sites, so every body uses the same registers, whose contents wait in the frame. Linear.
+
+use std::ops::Range;
+
+use ir::{Block, BlockId, Function, Inst, Kind, Op, Operand, Operands};
+use sass::mods::{BranchMode, Collective, Compare, Lut, ReduxOp, VoteMode};
+use sass::sm90::abi;
+use sass::{Control, Mods, Opcode};
+
+use super::{UNIFORM_SCRATCH, opcode_of};
+use crate::Code;
+use crate::cfg::link_predecessors;
+use crate::meetings::operation_of;
+
+const fn gpr(number: u32) -> Operand {
+    Operand::new(Kind::Gpr, number)
+}
+
+const STACK: Operand = gpr(abi::STACK_REGISTER as u32);
+const SCRATCH: Operand = Operand::new(Kind::Uniform, UNIFORM_SCRATCH as u32);
+const MASK: Operand = gpr(0);
+/// A body's sources, of which the first also takes its result.
+const WORDS: [Operand; 3] = [gpr(2), gpr(3), gpr(4)];
+const TRUTH: Operand = Operand::new(Kind::Pred, 0);
+/// The registers that a kernel with collectives has at least.
+const COLLECTIVE_REGISTERS: u32 = 5;
+/// In the frame, each borrowed register has the word of its number. These follow.
+const SAVED_TRUTH: u32 = COLLECTIVE_REGISTERS;
+const SAVED_MASK: u32 = SAVED_TRUTH + 1;
+const FRAME_BYTES: u32 = 4 * (SAVED_MASK + 1);
+
+pub fn is_collective_sync(inst: &Inst) -> bool {
+    inst.is(Opcode::Warpsync) && inst.mods.has(Collective)
+}
+
+/// If the function has collectives, returns where their part of the frame starts.
+pub fn make_room_for_collectives(function: &mut Function, code: &mut Code) -> Option<u32> {
+    function.blocks.iter().flat_map(|block| &block.insts).any(is_collective_sync).then(|| {
+        code.registers = code.registers.max(COLLECTIVE_REGISTERS + abi::RESERVED_REGISTERS);
+        let start = function.frame_bytes.next_multiple_of(4);
+        function.frame_bytes = start + FRAME_BYTES;
+        start
+    })
+}
+pub fn expand_collectives(function: &mut Function, frame_offset: u32) {
+    let runs: Vec<_> = function.block_ids().map(|id| find_runs(function, id)).collect();
+    // Each run cuts its block in three.
+    let mut starts = vec![0];
+    runs.iter().for_each(|runs| starts.push(starts[starts.len() - 1] + 1 + 2 * runs.len() as u32));
+    let (mut blocks, mut copies) = (Vec::new(), Vec::new());
+    for (mut block, runs) in std::mem::take(&mut function.blocks).into_iter().zip(runs) {
+        retarget(&mut function.operands, &mut block, &starts);
+        let mut done = 0;
+        for run in runs {
+            let [fast, after] = [1, 2].map(|step| BlockId::new(blocks.len() + step));
+            let slow = BlockId(starts[starts.len() - 1] + copies.len() as u32);
+            let insts = &block.insts[run.clone()];
+            let mut head = block.insts[done..run.start].to_vec();
+            head.extend(check(&mut function.operands, &insts[0], slow));
+            let bare = insts.iter().filter(|inst| !is_collective_sync(inst)).copied().collect();
+            blocks.push(Block { insts: head, succs: vec![slow, fast], ..Block::default() });
+            blocks.push(Block { insts: bare, succs: vec![after], ..Block::default() });
+            let insts = slow_copy(function, insts, frame_offset, after);
+            copies.push(Block { insts, succs: vec![after], cold: true, ..Block::default() });
+            done = run.end;
+        }
+        block.insts.drain(..done);
+        blocks.push(block);
+    }
+    blocks.append(&mut copies);
+    function.blocks = blocks;
+    link_predecessors(function);
+}
+
+/// A body is entered from other sites, so nothing may be in flight at either end of it.
+pub fn settle_collectives(function: &Function, controls: &mut [Control]) {
+    for (at, inst) in function.blocks.iter().flat_map(|block| &block.insts).enumerate() {
+        if is_collective_sync(inst) || inst.is(Opcode::Endcollective) {
+            (controls[at - 1].stall, controls[at - 1].keep_warp) = (15, false);
+            controls[at - 1].reuse = 0;
+            controls[at].wait_mask = (1 << abi::SCOREBOARDS) - 1;
+        }
+    }
+}
+
+fn retarget(operands: &mut Operands, block: &mut Block, starts: &[u32]) {
+    block.preds.clear();
+    block.succs.iter_mut().for_each(|succ| succ.0 = starts[succ.index()]);
+    for inst in &block.insts {
+        let target = match inst.op {
+            Op::Hw(Opcode::Bra) => &mut operands.srcs_mut(inst)[0],
+            Op::Hw(Opcode::Bssy) => &mut operands.srcs_mut(inst)[1],
+            _ => continue,
+        };
+        target.data = starts[target.data as usize];
+    }
+}
+
+/// The stretches of a block for which one check of the mask holds.
+fn find_runs(function: &Function, id: BlockId) -> Vec<Range<usize>> {
+    let (insts, operands) = (&function[id].insts, &function.operands);
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    let mut checked = None;
+    for (at, inst) in insts.iter().enumerate() {
+        if is_collective_sync(inst) {
+            let mask = operands.srcs(inst)[0];
+            let last = operation_of(function, insts, at).unwrap_or(at);
+            // A reduction ends with the move of its result out of the scratch register.
+            let end = last + 1 + usize::from(insts[last].is(Opcode::Redux));
+            match runs.last_mut() {
+                Some(run) if checked == Some(mask) => run.end = end,
+                _ => runs.push(at..end),
+            }
+            checked = Some(mask);
+        } else if matches!(inst.op, Op::Hw(Opcode::Yield | Opcode::Nanosleep | Opcode::Warpsync))
+            || checked.is_some_and(|mask| operands.dsts(inst).contains(&mask))
+        {
+            checked = None;
+        }
+    }
+    runs
+}
+
+/// Branches to `slow` unless all that the masks of `sync` name are here or have exited.
+fn check(operands: &mut Operands, sync: &Inst, slow: BlockId) -> [Inst; 2] {
+    let mask = operands.srcs(sync)[0];
+    let (opcode, mods) = match mask.kind {
+        Kind::Gpr => (Opcode::Redux, Mods::of(ReduxOp::Or)),
+        _ => (Opcode::Umov, Mods::NONE),
+    };
+    let branch = [Operand::imm(slow.0), Operand::TRUE, SCRATCH];
+    [
+        operands.make(opcode, mods, &[SCRATCH], &[mask], sync.origin),
+        operands.make(Opcode::Bra, Mods::of(BranchMode::Diverged), &[], &branch, sync.origin),
+    ]
+}
+
+fn slow_copy(
+    function: &mut Function,
+    run: &[Inst],
+    frame_offset: u32,
+    after: BlockId,
+) -> Vec<Inst> {
+    let is_sync = |&at: &usize| is_collective_sync(&run[at]);
+    let served = (0..run.len()).filter(is_sync).map(|at| operation_of(function, run, at));
+    let mut served = served.collect::<Vec<_>>().into_iter();
+    let operands = &mut function.operands;
+    let mut copy = Writer { operands, insts: Vec::new(), origin: 0, frame_offset };
+    let (mut operation, mut mask) = (None, Operand::UNDEF);
+    let mut insts = run.iter().enumerate();
+    while let Some((at, inst)) = insts.next() {
+        copy.origin = inst.origin;
+        if is_collective_sync(inst) {
+            (operation, mask) = (served.next().flatten(), copy.operands.srcs(inst)[0]);
+            if mask.kind == Kind::Gpr {
+                // Its register may hold something else by the time of the operation.
+                copy.save(SAVED_MASK, mask);
+            }
+            if operation.is_none() {
+                copy.meet(mask, None, &[]);
+            }
+        } else if operation == Some(at) {
+            let last = if inst.is(Opcode::Redux) { insts.next() } else { None };
+            let results = copy.operands.dsts(last.map_or(inst, |(_, mov)| mov)).to_vec();
+            copy.meet(mask, Some(inst), &results);
+        } else {
+            let inst = copy.operands.duplicate(inst);
+            copy.insts.push(inst);
+        }
+    }
+    copy.emit(Opcode::Bra, Mods::NONE, &[], &[Operand::imm(after.0)]);
+    copy.insts
+}
+
+struct Writer<'a> {
+    operands: &'a mut Operands,
+    insts: Vec<Inst>,
+    origin: u32,
+    frame_offset: u32,
+}
+
+impl Writer<'_> {
+    fn emit(&mut self, opcode: Opcode, mods: Mods, dsts: &[Operand], srcs: &[Operand]) {
+        self.insts.push(self.operands.make(opcode, mods, dsts, srcs, self.origin));
+    }
+
+    fn save(&mut self, word: u32, register: Operand) {
+        let offset = Operand::imm(self.frame_offset + 4 * word);
+        self.emit(Opcode::Stl, Mods::NONE, &[], &[STACK, Operand::ZERO, offset, register]);
+    }
+
+    fn restore(&mut self, register: Operand, word: u32) {
+        let offset = Operand::imm(self.frame_offset + 4 * word);
+        self.emit(Opcode::Ldl, Mods::NONE, &[register], &[STACK, Operand::ZERO, offset]);
+    }
+
+    /// Copies what `source` held before the registers were borrowed.
+    fn fetch(&mut self, register: Operand, source: Operand) {
+        if source == MASK || WORDS.contains(&source) {
+            self.restore(register, source.data);
+        } else {
+            self.emit(Opcode::Mov, Mods::NONE, &[register], &[source]);
+        }
+    }
+
+    fn copy_truth(&mut self, to: Operand, from: Operand) {
+        let sources = [from, Operand::TRUE, Operand::TRUE];
+        self.emit(Opcode::Plop3, Mods::of(Lut(0xf0)), &[to], &sources);
+    }
+
+    /// Does `operation` together with the other members of `mask`, wherever they are.
+    fn meet(&mut self, mask: Operand, operation: Option<&Inst>, results: &[Operand]) {
+        let borrowed = [MASK, WORDS[0], WORDS[1], WORDS[2]];
+        borrowed.into_iter().for_each(|register| self.save(register.data, register));
+        self.emit(Opcode::Sel, Mods::NONE, &[MASK], &[Operand::ZERO, Operand::imm(1), TRUTH]);
+        self.save(SAVED_TRUTH, MASK);
+
+        // All hold if none fails, which is how a vote under a variable mask is written.
+        let is_inverted =
+            operation.is_some_and(|op| op.is(Opcode::Vote) && op.mods.has(VoteMode::All));
+        let sources = operation.map_or(Vec::new(), |inst| self.pass_sources(inst, is_inverted));
+        match mask.kind {
+            Kind::Gpr => self.restore(MASK, SAVED_MASK),
+            _ => self.fetch(MASK, mask),
+        }
+        // Emission supplies the target.
+        self.emit(Opcode::Warpsync, Mods::of(Collective), &[], &[MASK]);
+        match operation {
+            Some(_) if is_inverted => self.body(Opcode::Vote, Mods::of(VoteMode::Any), &sources),
+            Some(inst) => self.body(opcode_of(inst), inst.mods, &sources),
+            None => self.emit(Opcode::Nop, Mods::NONE, &[], &[]),
+        }
+        self.emit(Opcode::Endcollective, Mods::NONE, &[], &[]);
+
+        for &result in results {
+            match result.kind {
+                Kind::Pred => self.copy_truth(result, TRUTH.negated_if(is_inverted)),
+                Kind::Gpr if borrowed.contains(&result) => self.save(result.data, WORDS[0]),
+                Kind::Gpr => self.emit(Opcode::Mov, Mods::NONE, &[result], &[WORDS[0]]),
+                _ => {}
+            }
+        }
+        if !results.contains(&TRUTH) {
+            self.restore(MASK, SAVED_TRUTH);
+            self.emit(Opcode::Isetp, Mods::of(Compare::Eq), &[TRUTH], &[MASK, Operand::ZERO]);
+        }
+        borrowed.into_iter().for_each(|register| self.restore(register, register.data));
+    }
+
+    /// Puts the sources of `inst` where every body of its kind reads them, and lists those places.
+    fn pass_sources(&mut self, inst: &Inst, is_inverted: bool) -> Vec<Operand> {
+        let mut sources = self.operands.srcs(inst).to_vec();
+        let mut words = WORDS.into_iter();
+        let is_packed = inst.is(Opcode::Bar) && sources[..2].iter().all(|s| s.kind == Kind::Gpr);
+        for source in &mut sources {
+            if matches!(source.kind, Kind::Pred | Kind::True) {
+                self.copy_truth(TRUTH, source.negated_if(is_inverted));
+                *source = TRUTH;
+            } else if let Some(register) = words.next() {
+                self.fetch(register, *source);
+                *source = register;
+            }
+        }
+        if inst.is(Opcode::Bar) {
+            let [barrier, threads, _] = WORDS;
+            if !is_packed {
+                // One register holds both, with the count in its upper half.
+                let low_halves = Operand::imm(0x5410);
+                self.emit(Opcode::Prmt, Mods::NONE, &[barrier], &[barrier, low_halves, threads]);
+            }
+            sources[1] = barrier;
+        }
+        sources
+    }
+
+    /// The one spelling of the operation, with every result that some site might want.
+    fn body(&mut self, opcode: Opcode, mods: Mods, sources: &[Operand]) {
+        let results: &[Operand] = match opcode {
+            Opcode::Bar | Opcode::UcgabarArv | Opcode::UcgabarWait => &[],
+            Opcode::Redux => &[SCRATCH],
+            Opcode::Match if mods.has(VoteMode::Any) => &WORDS[..1],
+            _ => &[WORDS[0], TRUTH],
+        };
+        let mut body = self.operands.make(opcode, mods, results, sources, self.origin);
+        if opcode == Opcode::Match && sources.len() == 2 {
+            body.joined = 2 << results.len();
+        }
+        self.insts.push(body);
+        if opcode == Opcode::Redux {
+            self.emit(Opcode::Mov, Mods::NONE, &WORDS[..1], &[SCRATCH]);
+        }
+    }
+}

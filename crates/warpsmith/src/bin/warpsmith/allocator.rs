@@ -1,0 +1,42 @@
+//! The system's allocator, asking for huge pages behind large blocks.
+//!
+//! A giant kernel touches gigabytes once each. With small pages, a quarter of its compile time goes
+//! to page faults. Small inputs never reach the threshold, and so pay nothing.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+
+const PAGE: usize = 4096;
+const LARGE: usize = 4 << 20;
+
+pub struct HugePages;
+
+#[allow(unsafe_code, reason = "an allocator is unsafe to implement; the gain is given above")]
+// SAFETY: every request goes unchanged to `System`, and its answer unchanged to the caller.
+unsafe impl GlobalAlloc for HugePages {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        advise(unsafe { System.alloc(layout) }, layout.size())
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        advise(unsafe { System.alloc_zeroed(layout) }, layout.size())
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        advise(unsafe { System.realloc(block, layout, size) }, size)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[allow(unsafe_code, reason = "the standard library has no `madvise`")]
+fn advise(block: *mut u8, size: usize) -> *mut u8 {
+    if size >= LARGE && !block.is_null() {
+        // Covering the block's pages whole keeps its mapping in one piece, so it can still grow.
+        let lead = block.addr() % PAGE;
+        // SAFETY: this advice changes no contents and no access rights, and failing is harmless.
+        unsafe { libc::madvise(block.wrapping_sub(lead).cast(), lead + size, libc::MADV_HUGEPAGE) };
+    }
+    block
+}
