@@ -11,22 +11,25 @@ use crate::generate::{BUFFER_BYTES, THREADS, input};
 pub struct Setting {
     optimize: bool,
     max_registers: Option<u32>,
+    force_spills: bool,
 }
 
 /// The settings that every kernel is checked at.
-pub const SETTINGS: [Setting; 6] = [
-    Setting { optimize: false, max_registers: None },
-    Setting { optimize: true, max_registers: None },
-    Setting { optimize: true, max_registers: Some(64) },
-    Setting { optimize: true, max_registers: Some(32) },
-    Setting { optimize: true, max_registers: Some(24) },
-    Setting { optimize: false, max_registers: Some(24) },
+pub const SETTINGS: [Setting; 7] = [
+    Setting { optimize: false, max_registers: None, force_spills: false },
+    Setting { optimize: true, max_registers: None, force_spills: false },
+    Setting { optimize: true, max_registers: Some(64), force_spills: false },
+    Setting { optimize: true, max_registers: Some(32), force_spills: false },
+    Setting { optimize: true, max_registers: Some(24), force_spills: false },
+    Setting { optimize: false, max_registers: Some(24), force_spills: false },
+    Setting { optimize: true, max_registers: None, force_spills: true },
 ];
 
 /// Shows the setting as options of `ptxas`.
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.optimize { "-O3" } else { "-O0" })?;
+        f.write_str(if self.force_spills { " --force-spills" } else { "" })?;
         self.max_registers.map_or(Ok(()), |cap| write!(f, " -maxrregcount={cap}"))
     }
 }
@@ -95,6 +98,8 @@ pub fn compile(ptx: &str, setting: Setting) -> Result<Vec<u8>, Failure> {
         let mut options = warpsmith::Options::default();
         options.optimize = setting.optimize;
         options.max_registers = setting.max_registers;
+        options.debugging.force_spills = setting.force_spills;
+        options.verify = true;
         warpsmith::compile(ptx, &options)
     });
     match compiled {
