@@ -154,7 +154,9 @@ impl Warp {
         let lanes = match part.state {
             State::Bsync(barrier) => {
                 let members = |lane: usize| self.barriers[usize::from(barrier)][lane] & self.live;
-                let excused = self.lanes_in(State::Yielded);
+                // ptxas leaves barriers around collectives whose other members lie beyond them.
+                let excused = self.lanes_in(State::Yielded)
+                    | self.lanes_in(State::Warpsync(Rendezvous::Collective));
                 let released = lanes_of(part.lanes).find_map(|lane| {
                     let peers = lanes_where(waiting, |other| members(other) == members(lane));
                     (members(lane) & !peers & !excused == 0).then_some(peers)

@@ -3,14 +3,17 @@
 //! The machine's instructions concern all active lanes. A lane must be in the mask that it passes,
 //! so under an immediate mask those are the members. Under any other, several groups may be active
 //! together, and each must see only its own.
+//!
+//! Only the first instruction after the `Warpsync` is sure to see members that are at another
+//! statement. A group then runs alone, and that instruction must be enough to give its result.
 
 use ir::Operand;
 use ptx::{Flag, Mode, Opcode as Ptx, Operation};
-use sass::mods::{ReduxOp, ShflMode, ShiftAmount, VoteMode, Width};
+use sass::mods::{Lut, ReduxOp, ShflMode, ShiftAmount, VoteMode, Width};
 use sass::{Mods, Opcode, SpecialReg};
 
 use crate::lowerer::{Lowered, Lowerer, Statement};
-use crate::words::{A, B, ONES, Words, ZERO, imm, signedness, single};
+use crate::words::{A, B, C, ONES, Words, ZERO, imm, signedness, single};
 
 impl Lowerer<'_> {
     pub fn warp(&mut self, s: Statement) -> Lowered {
@@ -73,23 +76,44 @@ impl Lowerer<'_> {
             Some(Mode::Any) => VoteMode::Any,
             _ => VoteMode::Eq,
         };
-        if group.is_none() {
-            let result = self.b.pred();
-            self.b.emit(Opcode::Vote, Mods::of(mode), &[Operand::UNDEF, result], &[holds]);
-            return result;
-        }
-        let mut any = |holds| {
-            let lanes = self.ballot(holds, group);
-            self.b.nonzero(lanes)
-        };
-        match mode {
-            VoteMode::Any => any(holds),
-            VoteMode::All => any(holds.negated()).negated(),
-            VoteMode::Eq => {
-                let (some_do, some_do_not) = (any(holds), any(holds.negated()));
-                self.b.pred_logic(!(A & B), some_do, some_do_not)
+        match (group, mode) {
+            (None, _) => self.vote_of_all(mode, holds),
+            (Some(mask), VoteMode::Any) => self.any_in(mask, holds),
+            (Some(mask), VoteMode::All) => self.any_in(mask, holds.negated()).negated(),
+            (Some(mask), VoteMode::Eq) => {
+                let outcome = self.vote_of_all(mode, holds);
+                let is_alone = self.is_one_group(mask);
+                let [some_do, some_do_not] = [holds, holds.negated()].map(|p| self.any_in(mask, p));
+                let in_group = self.b.pred_logic(!(A & B), some_do, some_do_not);
+                self.choose_truth(is_alone, outcome, in_group)
             }
         }
+    }
+
+    fn vote_of_all(&mut self, mode: VoteMode, holds: Operand) -> Operand {
+        let result = self.b.pred();
+        self.b.emit(Opcode::Vote, Mods::of(mode), &[Operand::UNDEF, result], &[holds]);
+        result
+    }
+
+    fn any_in(&mut self, mask: Operand, holds: Operand) -> Operand {
+        let lanes = self.ballot(holds, Some(mask));
+        self.b.nonzero(lanes)
+    }
+
+    fn choose_truth(&mut self, condition: Operand, yes: Operand, no: Operand) -> Operand {
+        self.b.test(Opcode::Plop3, Mods::of(Lut(A & B | !A & C)), &[condition, yes, no])
+    }
+
+    /// The active lanes, and true, if they all have the same `value`. Otherwise zero and false.
+    fn match_all(&mut self, width: Width, value: &[Operand]) -> [Operand; 2] {
+        let results = [self.b.gpr(), self.b.pred()];
+        self.b.emit(Opcode::Match, Mods::of(width).with(VoteMode::All), &results, value);
+        results
+    }
+
+    fn is_one_group(&mut self, mask: Operand) -> Operand {
+        self.match_all(Width::B32, &[mask])[1]
     }
 
     fn find_matches(&mut self, s: Statement, group: Option<Operand>) -> [Operand; 2] {
@@ -99,20 +123,20 @@ impl Lowerer<'_> {
         } else {
             (Width::B32, &value[..1])
         };
-        let wants_all = s.modifiers.mode() == Some(Mode::All);
-        if wants_all && group.is_none() {
-            let results = [self.b.gpr(), self.b.pred()];
-            self.b.emit(Opcode::Match, Mods::of(width).with(VoteMode::All), &results, value);
-            return results;
+        let peers = |this: &mut Self| {
+            let peers = this.b.word(Opcode::Match, Mods::of(width).with(VoteMode::Any), value);
+            group.map_or(peers, |mask| this.b.and(peers, mask))
+        };
+        if s.modifiers.mode() != Some(Mode::All) {
+            return single(peers(self));
         }
-        let peers = self.b.word(Opcode::Match, Mods::of(width).with(VoteMode::Any), value);
-        let peers = group.map_or(peers, |mask| self.b.and(peers, mask));
-        if !wants_all {
-            return single(peers);
-        }
-        let members = self.ballot(Operand::TRUE, group);
+        let [lanes, outcome] = self.match_all(width, value);
+        let Some(mask) = group else { return [lanes, outcome] };
+        let is_alone = self.is_one_group(mask);
+        let (peers, members) = (peers(self), self.ballot(Operand::TRUE, group));
         let all_match = self.b.equal(peers, members);
-        [self.b.select(all_match, members, ZERO), all_match]
+        let matching = self.b.select(all_match, members, ZERO);
+        [self.b.select(is_alone, lanes, matching), self.choose_truth(is_alone, outcome, all_match)]
     }
 
     fn redux(&mut self, s: Statement, group: Option<Operand>) -> Operand {
@@ -127,12 +151,15 @@ impl Lowerer<'_> {
             _ => (ReduxOp::Sum, ZERO),
         };
         let mods = signedness(signed).with(operation);
-        let Some(mask) = group else { return self.b.word(Opcode::Redux, mods, &[value]) };
+        let result = self.b.word(Opcode::Redux, mods, &[value]);
+        let Some(mask) = group else { return result };
+        let (several, again, done) = (self.b.new_block(), self.b.new_block(), self.b.new_block());
+        let is_alone = self.is_one_group(mask);
+        self.b.branch(is_alone, done, several);
+        self.b.continue_in(several);
 
         // All active lanes go round once for each group, and those outside it add nothing.
-        let (pending, result) = (self.ballot(Operand::TRUE, None), self.b.gpr());
-        self.b.copy(result, ZERO);
-        let (again, done) = (self.b.new_block(), self.b.new_block());
+        let pending = self.ballot(Operand::TRUE, None);
         self.b.function[again].keep_rolled = true;
         self.b.jump(again);
         self.b.continue_in(again);
