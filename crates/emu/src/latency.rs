@@ -45,6 +45,8 @@ pub enum Queue {
     /// `MUFU`, conversions and bit counts.
     Transcendental,
     Constant,
+    /// `REDUX`.
+    Reduction,
     SpecialRegister,
     Barrier,
     Other,
@@ -57,7 +59,7 @@ impl Queue {
     pub fn read_order(self) -> Option<Self> {
         match self {
             Self::Memory | Self::Shared | Self::Constant => Some(Self::Memory),
-            Self::Transcendental => Some(self),
+            Self::Transcendental | Self::Reduction => Some(self),
             Self::SpecialRegister | Self::Barrier | Self::Other => None,
         }
     }
@@ -65,7 +67,7 @@ impl Queue {
     /// Instructions with the same answer write their results in the order of issue.
     pub fn write_order(self) -> Option<Self> {
         match self {
-            Self::Shared | Self::Transcendental => Some(self),
+            Self::Shared | Self::Transcendental | Self::Reduction => Some(self),
             Self::Memory | Self::Constant | Self::SpecialRegister | Self::Barrier | Self::Other => {
                 None
             }
@@ -97,7 +99,8 @@ pub fn unit(instruction: &Instruction) -> Unit {
         Voteu | Elect => Fixed(Pipe::Voteu),
         R2ur => Fixed(Pipe::R2ur),
         Warpsync | Endcollective | Bssy | Bsync | Break | Yield | Bra | Brx | Call | Ret | Exit
-        | Bpt | Nanosleep | Depbar | Pmtrig | Nop => Fixed(Pipe::Control),
+        | Bpt | Nanosleep | Depbar | Pmtrig | Nop | UcgabarArv | UcgabarWait | Preexit
+        | Acqbulk => Fixed(Pipe::Control),
 
         Ldg | Stg | Ldl | Stl | Ld | St | Atomg | Atom | Red | Qspc | Cctl | Cctll | CctlIvall
         | Membar | Errbar | Cgaerrbar => Variable(Queue::Memory),
@@ -106,7 +109,8 @@ pub fn unit(instruction: &Instruction) -> Unit {
         Ldc => Variable(Queue::Constant),
         S2r | S2ur => Variable(Queue::SpecialRegister),
         Bar => Variable(Queue::Barrier),
-        B2r | Match | Redux | Bmov => Variable(Queue::Other),
+        Redux => Variable(Queue::Reduction),
+        B2r | Match | Bmov => Variable(Queue::Other),
     }
 }
 

@@ -2,12 +2,12 @@
 
 use ir::{Operand, address};
 use ptx::{Address, Base, Flag, Opcode as Ptx, Space, Type, VarId};
-use sass::mods::{self, Compare};
+use sass::mods::{self, Compare, Order, Width};
 use sass::sm90::abi;
 use sass::{Mods, Opcode, SpecialReg};
 
 use crate::calls::Home;
-use crate::layout::Placement;
+use crate::layout::{FAR_TABLE_ENTRY, Placement};
 use crate::lowerer::{Lowered, Lowerer, Statement};
 use crate::words::{A, B, Pair, Words, ZERO, constant_pair, imm, single};
 
@@ -54,6 +54,13 @@ impl Lowerer<'_> {
                     return Ok(
                         self.displaced(constant_pair(abi::ADDRESS_BANK, entry), address.offset)
                     );
+                }
+                Placement::Far(entry) => {
+                    let table = constant_pair(abi::ADDRESS_BANK, FAR_TABLE_ENTRY);
+                    let [low, high] = self.displaced(table, entry as i64);
+                    let mods = Mods::of(Width::B64).with(Order::Constant);
+                    let base = self.b.wide(Opcode::Ldg, mods, &[low, high, Operand::ZERO]);
+                    return Ok(self.displaced(base, address.offset));
                 }
                 Placement::Const(start) => imm(start.wrapping_add(offset)),
                 Placement::None => return Err(self.unplaced(id)),

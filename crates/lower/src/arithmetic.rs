@@ -29,7 +29,8 @@ impl Lowerer<'_> {
             let half = usize::from(s.modifiers.mode() == Some(Mode::Hi));
             x = match ty.bits() {
                 64 => product128(&mut self.b, ty.is_signed(), x, y)[half],
-                _ => single(self.b.mul_wide(ty.is_signed(), x[0], y[0])[half]),
+                32 => single(self.b.mul_wide(ty.is_signed(), x[0], y[0])[half]),
+                _ => single(multiply(&mut self.b, s, x, y, [ZERO; 2])[0]),
             };
             y = addend;
         }

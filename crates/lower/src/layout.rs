@@ -7,13 +7,17 @@ use ptx::{Base, Diagnostic, Linkage, Module, Operand, Space, Symbol, VarId, Vari
 use sass::sm90::abi;
 
 const ADDRESS_BYTES: usize = 8;
-const MAX_ADDRESSES: usize = abi::BANK_BYTES as usize / ADDRESS_BYTES;
+/// The address bank keeps its last entry for a table, in global memory, of the addresses after these.
+const MAX_ADDRESSES: usize = abi::BANK_BYTES as usize / ADDRESS_BYTES - 1;
+pub(crate) const FAR_TABLE_ENTRY: u16 = (MAX_ADDRESSES * ADDRESS_BYTES) as u16;
 
 /// How code finds a variable.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Placement {
     /// Through the address at this offset of the address bank.
     Global(u16),
+    /// Through the address at this offset of the table that [`FAR_TABLE_ENTRY`] points to.
+    Far(u64),
     /// At this offset of the user's constant bank.
     Const(u32),
     /// Shared, undefined or opaque: it has no place in the module.
@@ -60,6 +64,7 @@ impl Layout {
             variables: Vec::new(),
             address_table: Vec::new(),
         };
+        let mut far = Vec::new();
         for (index, variable) in stored() {
             let space = if variable.space == Space::Const {
                 let offset = offsets.next().unwrap_or_default() as u32;
@@ -67,14 +72,17 @@ impl Layout {
                 cubin::Space::Const { offset }
             } else {
                 if named.as_ref().is_none_or(|named| named[index]) {
-                    layout.placements[index] = layout.add_address(variable)?;
+                    layout.placements[index] = layout.add_address(&mut far);
                 }
                 cubin::Space::Global
             };
             layout.variables.push(cubin::Variable {
                 name: match variable.owner {
                     Some(owner) => format!("${}${}${index}", module[owner].name, variable.name),
-                    None => variable.name.to_owned(),
+                    None => match variable.number {
+                        Some(number) => format!("{}{number}", variable.name),
+                        None => variable.name.to_owned(),
+                    },
                 },
                 linkage: linkage(variable.linkage),
                 space,
@@ -87,6 +95,20 @@ impl Layout {
                     .unwrap_or_default(),
                 managed: variable.managed,
                 relocations: relocations(module, variable, &positions)?,
+            });
+        }
+        if !far.is_empty() {
+            let size = far.len() * ADDRESS_BYTES;
+            layout.address_table.push(layout.variables.len());
+            layout.variables.push(cubin::Variable {
+                name: "$far.addresses".to_owned(),
+                linkage: cubin::Linkage::Local,
+                space: cubin::Space::Global,
+                size: size as u64,
+                align: ADDRESS_BYTES as u32,
+                init: vec![0; size],
+                managed: false,
+                relocations: far,
             });
         }
         Ok(layout)
@@ -109,15 +131,16 @@ impl Layout {
         self.constant_bytes
     }
 
-    /// Gives the variable about to be added an entry in the address table.
-    fn add_address(&mut self, variable: &Variable) -> Result<Placement, Diagnostic> {
+    /// Gives the variable about to be added an entry in the address table, or else in `far`.
+    fn add_address(&mut self, far: &mut Vec<cubin::Relocation>) -> Placement {
         let entry = self.address_table.len();
         if entry == MAX_ADDRESSES {
-            let message = format!("The code names more than {MAX_ADDRESSES} .global variables");
-            return Err(Diagnostic::error(variable.span, message));
+            let (offset, variable) = ((far.len() * ADDRESS_BYTES) as u64, self.variables.len());
+            far.push(cubin::Relocation { offset, variable, addend: 0, generic: false });
+            return Placement::Far(offset);
         }
         self.address_table.push(self.variables.len());
-        Ok(Placement::Global((entry * ADDRESS_BYTES) as u16))
+        Placement::Global((entry * ADDRESS_BYTES) as u16)
     }
 }
 

@@ -7,7 +7,7 @@ use sass::Mods;
 use crate::calls::Activation;
 use crate::kernel::Context;
 use crate::words::{Pair, Words, single};
-use crate::{divide, float};
+use crate::{divide, float, sync};
 
 /// A refusal is a message, which the walk places at the instruction.
 pub(crate) type Lowered<T = ()> = Result<T, String>;
@@ -33,6 +33,8 @@ pub(crate) struct Lowerer<'a> {
     pub first_unclaimed: u32,
     /// The highest block barrier used, plus 1.
     pub barriers: u32,
+    /// Whether a `griddepcontrol.wait` has been met.
+    pub awaits_grid: bool,
 }
 
 impl<'a> Lowerer<'a> {
@@ -56,9 +58,13 @@ impl<'a> Lowerer<'a> {
             guard,
             first_unclaimed: 0,
             barriers: 0,
+            awaits_grid: false,
         };
         lowerer.reserve_block();
         lowerer.walk()?;
+        if lowerer.awaits_grid {
+            sync::order_read_only_loads(&mut lowerer.b.function);
+        }
         Ok((lowerer.b.finish(), lowerer.barriers))
     }
 
@@ -148,6 +154,11 @@ impl<'a> Lowerer<'a> {
             BarWarpSync | Shfl | Vote | Match | Redux | Elect | Activemask => {
                 self.branching_around(|this| this.warp(s))?
             }
+            BarrierClusterArrive | BarrierClusterWait => {
+                self.branching_around(|this| this.cluster_barrier(s))?
+            }
+            Griddepcontrol => self.branching_around(|this| this.grid_dependency(s))?,
+            Vmad => self.vmad(s),
             Nanosleep => self.branching_around(|this| this.sleep(s))?,
             Bra | BrxIdx | Ret | Exit | Trap | Brkpt => self.control(s)?,
             Vadd | Vsub | Vabsdiff | Vmin | Vmax | Vshl | Vshr | Vset => self.scalar_video(s),
@@ -207,12 +218,7 @@ impl<'a> Lowerer<'a> {
                     .map(|label| this.target(label))
                     .collect::<Lowered<Vec<_>>>()?;
                 let index = this.word(index);
-                if !this.b.switch(index, &targets) {
-                    return Err(
-                        "The branch tables of this kernel exceed the limit of 16384 entries"
-                            .to_owned(),
-                    );
-                }
+                this.b.switch(index, &targets);
                 this.end_block();
                 Ok(())
             })?,

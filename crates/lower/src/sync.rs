@@ -1,13 +1,22 @@
-//! Memory fences and block barriers.
+//! Memory fences, and the barriers of blocks, clusters and grids.
 
 use ir::Operand;
-use ptx::{Modifiers, Opcode as Ptx, Operation, Proxy, Scope, Semantics};
-use sass::mods::{self, BarMode, SeqCst};
+use ptx::{Flag, Mode, Modifiers, Opcode as Ptx, Operation, Proxy, Scope, Semantics};
+use sass::mods::{self, BarMode, Order, SeqCst};
 use sass::sm90::abi;
 use sass::{Mods, Opcode};
 
 use crate::lowerer::{Lowered, Lowerer, Statement};
 use crate::words::{ONES, Words, ZERO, imm, single};
+
+/// An earlier grid may write what `ld.global.nc` reads, so such loads must not rise above the wait.
+pub(crate) fn order_read_only_loads(function: &mut ir::Function) {
+    for inst in function.blocks.iter_mut().flat_map(|block| &mut block.insts) {
+        if inst.is(Opcode::Ldg) && inst.mods.has(Order::Constant) {
+            inst.mods = inst.mods.with(Order::Weak);
+        }
+    }
+}
 
 impl Lowerer<'_> {
     pub fn fence(&mut self, s: Statement) -> Lowered {
@@ -92,7 +101,7 @@ impl Lowerer<'_> {
             barrier = self.b.merge(barrier, imm(last), count);
             threads = barrier;
         }
-        self.effect(Opcode::Warpsync, Mods::NONE, &[ONES]);
+        self.gather_warp(s);
         if !reduces {
             self.effect(Opcode::Bar, Mods::of(mode), &[barrier, threads]);
             return Ok(());
@@ -107,6 +116,48 @@ impl Lowerer<'_> {
             truth
         };
         self.write(&s.operands[0], single(result));
+        Ok(())
+    }
+
+    /// The machine's barriers count warps, so a warp must come to one whole.
+    fn gather_warp(&mut self, s: Statement) {
+        if s.modifiers.has(Flag::Aligned) {
+            self.b.function.aligned_barriers.insert(self.b.origin);
+        }
+        self.effect(Opcode::Warpsync, Mods::NONE, &[ONES]);
+    }
+
+    /// A block that was launched in no cluster has no cluster barrier, and uses its own.
+    pub fn cluster_barrier(&mut self, s: Statement) -> Lowered {
+        let [clustered, alone, done] = [(); 3].map(|()| self.b.new_block());
+        let flag = Operand::constant(abi::DRIVER_BANK, abi::IS_EXPLICIT_CLUSTER);
+        let is_clustered = self.b.equal(flag, imm(1));
+        self.b.branch(is_clustered, clustered, alone);
+        self.b.continue_in(clustered);
+        let waits = s.opcode == Ptx::BarrierClusterWait;
+        if !waits && s.modifiers.semantics() != Some(Semantics::Relaxed) {
+            self.publish(Scope::Cluster, false);
+        }
+        self.gather_warp(s);
+        self.effect(if waits { Opcode::UcgabarWait } else { Opcode::UcgabarArv }, Mods::NONE, &[]);
+        if waits {
+            self.refresh(Scope::Cluster);
+        }
+        self.b.jump(done);
+        self.b.continue_in(alone);
+        if waits {
+            self.barriers = self.barriers.max(1);
+            self.gather_warp(s);
+            self.effect(Opcode::Bar, Mods::of(BarMode::Sync), &[ZERO, ZERO]);
+        }
+        self.fall_into(done);
+        Ok(())
+    }
+
+    pub fn grid_dependency(&mut self, s: Statement) -> Lowered {
+        let waits = s.modifiers.mode() == Some(Mode::Wait);
+        self.awaits_grid |= waits;
+        self.effect(if waits { Opcode::Acqbulk } else { Opcode::Preexit }, Mods::NONE, &[]);
         Ok(())
     }
 

@@ -1,9 +1,9 @@
 //! The video instructions, computed part by part on extended values.
 
-use ir::{Builder, Operand};
-use ptx::{Flag, Opcode as Ptx, Operation, Selector, Type};
-use sass::Opcode;
+use ir::{Builder, Op, Operand};
+use ptx::{Flag, Mode, Opcode as Ptx, Operation, Selector, Type};
 use sass::mods::Accumulate;
+use sass::{Mods, Opcode};
 
 use crate::arithmetic::abs64;
 use crate::compare::integer_comparison;
@@ -27,17 +27,52 @@ fn signs(s: Statement) -> [bool; 3] {
 }
 
 impl Lowerer<'_> {
+    fn selected_part(&mut self, operand: &ptx::Operand, signed: bool) -> Pair {
+        let mut word = self.word(operand);
+        if let Some(part) = selector(operand) {
+            let bytes = u32::from(part.part_bits / 8);
+            word = self.b.field(word, u32::from(part.digits) * bytes, bytes, signed);
+        }
+        self.b.widen(signed, word)
+    }
+
+    pub fn vmad(&mut self, s: Statement) {
+        let signs = signs(s);
+        let [x, y] = [1, 2].map(|i| self.selected_part(&s.operands[i], signs[i]));
+        let [minus_x, minus_y, subtracts] = [1, 2, 3]
+            .map(|i| matches!(s.operands[i], ptx::Operand::Selected { negated: true, .. }));
+        let (negates, saturates) = (minus_x != minus_y, s.modifiers.has(Flag::Sat));
+        let signed = signs[1] || signs[2] || negates || subtracts;
+        let addend = self.word(&s.operands[3]);
+        let b = &mut self.b;
+        let addend = b.widen(signed, addend);
+        let mut product = b.wide(Op::Mul64, Mods::NONE, &[x[0], x[1], y[0], y[1]]);
+        if saturates && signed && !signs[1] && !signs[2] {
+            // Only this product can overflow a signed sum, and one so large saturates anyway.
+            product[1] = b.extreme(true, false, product[1], imm(1 << 30));
+        }
+        let mut sum = match (negates, subtracts) {
+            (true, _) => b.sub64(addend, product),
+            (false, true) => b.sub64(product, addend),
+            (false, false) => b.add64(product, addend),
+        };
+        if s.modifiers.has(Flag::PlusOne) {
+            sum = b.add64(sum, [imm(1), ZERO]);
+        }
+        if let Some(scale) = s.modifiers.mode() {
+            sum = b.shr64(signed, sum, imm(if scale == Mode::Shr7 { 7 } else { 15 }));
+        }
+        if saturates {
+            let (from, to) = if signed { (Type::S64, Type::S32) } else { (Type::U64, Type::U32) };
+            sum = clamp(b, sum, from, to);
+        }
+        self.write(&s.operands[0], single(sum[0]));
+    }
+
     /// Works in 64 bits, since the sources have 33 once extended.
     pub fn scalar_video(&mut self, s: Statement) {
         let signs = signs(s);
-        let [x, y] = [1, 2].map(|i| {
-            let mut word = self.word(&s.operands[i]);
-            if let Some(part) = selector(&s.operands[i]) {
-                let bytes = u32::from(part.part_bits / 8);
-                word = self.b.field(word, u32::from(part.digits) * bytes, bytes, signs[i]);
-            }
-            self.b.widen(signs[i], word)
-        });
+        let [x, y] = [1, 2].map(|i| self.selected_part(&s.operands[i], signs[i]));
         let other = s.operands.get(3).map_or(ZERO, |operand| self.word(operand));
         let (b, part) = (&mut self.b, selector(&s.operands[0]));
         let mut value = scalar_operation(b, s, x, y);
@@ -148,7 +183,7 @@ fn lane_operation(b: &mut Builder, s: Statement, x: Operand, y: Operand) -> Oper
             // Halves round away from zero.
             let sum = b.add(x, y);
             let sign = b.shr(true, sum, imm(31));
-            let rounded = b.word(Opcode::Iadd3, sass::Mods::NONE, &[sum, imm(1), sign]);
+            let rounded = b.word(Opcode::Iadd3, Mods::NONE, &[sum, imm(1), sign]);
             b.shr(true, rounded, imm(1))
         }
         _ => {

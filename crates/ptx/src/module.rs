@@ -141,6 +141,8 @@ pub enum Linkage {
 #[derive(Clone, Debug)]
 pub struct Variable<'s> {
     pub name: &'s str,
+    /// For one of `name<N>`, the number that completes its name.
+    pub number: Option<u32>,
     pub span: Span,
     pub space: Space,
     pub linkage: Linkage,
@@ -227,6 +229,12 @@ pub struct Function<'s> {
 }
 
 impl Function<'_> {
+    /// Frees the instructions, once nothing more will be made of them.
+    pub fn drop_body(&mut self) {
+        (self.instructions, self.operands, self.elements) = Default::default();
+        (self.registers, self.labels, self.pragmas, self.locations) = Default::default();
+    }
+
     #[inline]
     pub fn operands(&self, instruction: &Instruction) -> &[Operand] {
         &self.operands[instruction.first_operand as usize..][..instruction.operand_count as usize]

@@ -202,6 +202,8 @@ flags! {
     Merge @ 47;
     /// `WARPSYNC.EXCLUSIVE`.
     Exclusive @ 47;
+    /// `HFMA2.OOB`: the result is zero if a factor is the NaN that stands for "out of bounds".
+    OutOfBounds @ 47;
 }
 
 bytes! {

@@ -290,6 +290,14 @@ opcodes! {
     Break "BREAK",
     /// `[d] <- [Barrier]`, which takes `Clear`, or `[Barrier] <- [a]`.
     Bmov "BMOV",
+    /// `[] <- []`: a whole warp arrives at its cluster's barrier.
+    UcgabarArv "UCGABAR_ARV",
+    /// `[] <- []`: waits until the whole cluster has arrived.
+    UcgabarWait "UCGABAR_WAIT",
+    /// `[] <- []`: lets the grids that depend on this one start.
+    Preexit "PREEXIT",
+    /// `[] <- []`: waits for the grids that this one depends on, and for what they wrote.
+    Acqbulk "ACQBULK",
     /// `[] <- []`.
     Yield "YIELD",
     /// `[] <- [Target, (p), (mask UReg)]`: taken if the guard and `p` hold. `BranchMode`; `Diverged`

@@ -1,7 +1,8 @@
 //! Floating-point arithmetic and comparison: f32, f64, and pairs of halves.
 
 use sass::mods::{
-    Bf16, BoolFloat, BothHalves, Compare, Ftz, PropagateNan, Relu, Round, Sat, Scale, XorSign,
+    Bf16, BoolFloat, BothHalves, Compare, Ftz, OutOfBounds, PropagateNan, Relu, Round, Sat, Scale,
+    XorSign,
 };
 use sass::{Opcode, OperandKind, RZ, Swizzle};
 
@@ -9,6 +10,9 @@ use super::Step;
 use super::convert::select_part;
 use crate::float::{Format, compare};
 use crate::registers::{Lanes, has_lane, lanes_where};
+
+/// What a tensor copy writes for a 16-bit element that is out of bounds.
+const OUT_OF_BOUNDS_NAN: u64 = 0x7ff7;
 
 impl Step<'_> {
     /// The format that the opcode works in.
@@ -100,6 +104,10 @@ impl Step<'_> {
                 let product = |a, b| format.value(a) * format.value(b) * scale;
                 self.map_floats(|_, [a, b]| finish(format.round(product(a, b), round)));
             }
+            Hfma2 if self.has(OutOfBounds) => self.map_floats(|_, [a, b, c]| {
+                let is_marked = a == OUT_OF_BOUNDS_NAN || b == OUT_OF_BOUNDS_NAN;
+                if is_marked { 0 } else { finish(format.fma(a, b, c, round)) }
+            }),
             _ => self.map_floats(|_, [a, b, c]| finish(format.fma(a, b, c, round))),
         }
     }
@@ -120,7 +128,14 @@ impl Step<'_> {
         let (format, minimum) = (self.format(), self.predicate(2));
         let (propagate, xor_sign) = (self.has(PropagateNan), self.has(XorSign));
         // XORSIGN takes the signs from before `abs`.
-        let (a, b) = (self.raw(0), self.raw(1));
+        let [a, b] = [0, 1].map(|index| {
+            let swizzle = self.src(index).swizzle;
+            self.raw(index).map(|word| match swizzle {
+                Swizzle::H0H0 => (word & 0xffff) * 0x1_0001,
+                Swizzle::H1H1 => (word >> 16) * 0x1_0001,
+                _ => word,
+            })
+        });
         self.map_floats(|lane, [a, b]| {
             let poisoned = propagate && (format.is_nan(a) || format.is_nan(b));
             if poisoned { format.nan() } else { format.min_max(a, b, has_lane(minimum, lane)) }

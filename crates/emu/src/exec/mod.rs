@@ -105,6 +105,9 @@ impl Step<'_> {
             // Memory is coherent here, so only the operands of cache controls and fences matter.
             Cctl | Cctll => _ = self.places()?,
             CctlIvall | Membar | Errbar | Cgaerrbar | Depbar | Pmtrig | Nop => {}
+            // Grids run one after another.
+            Preexit | Acqbulk => {}
+            UcgabarArv | UcgabarWait => fail!(Unsupported, "cluster barriers are not modelled"),
 
             Bssy => self.bssy(),
             Bmov => self.bmov(),

@@ -176,18 +176,23 @@ fn pack(b: &mut Builder, modifiers: Modifiers, high: Operand, low: Operand) -> O
 /// The hardware lacks this rounding: add half a unit to the bits and cut the rest off.
 fn to_tf32_ties_away(b: &mut Builder, a: Operand, finite_only: bool) -> Operand {
     const UNIT: u32 = 1 << 13;
-    let add_if_below_infinity = |b: &mut Builder, x: Operand, then: u32, otherwise: u32| {
+    let sum = |b: &mut Builder, x: Operand, amount: u32| {
+        b.word(Opcode::Iadd3, Mods::NONE, &[x, Operand::imm(amount), Operand::ZERO])
+    };
+    let if_finite = |b: &mut Builder, x: Operand, then: Operand, otherwise: Operand| {
         let infinity = Operand::imm(f32::INFINITY.to_bits());
         let finite = b.test(Opcode::Fsetp, Mods::of(Compare::Lt), &[x.absolute(), infinity]);
-        let sum = |b: &mut Builder, amount| {
-            b.word(Opcode::Iadd3, Mods::NONE, &[x, Operand::imm(amount), Operand::ZERO])
-        };
-        let choices = [sum(b, then), sum(b, otherwise), finite];
-        b.word(Opcode::Sel, Mods::NONE, &choices)
+        b.word(Opcode::Sel, Mods::NONE, &[then, otherwise, finite])
     };
-    let biased = add_if_below_infinity(b, a, UNIT / 2, 0);
+    // Doubling keeps an infinity, and gives a NaN a payload that survives the cut.
+    let (raised, doubled) = (sum(b, a, UNIT / 2), b.word(Opcode::Fadd, Mods::NONE, &[a, a]));
+    let biased = if_finite(b, a, raised, doubled);
     let rounded = mask(b, biased, !(UNIT - 1));
-    if finite_only { add_if_below_infinity(b, rounded, 0, UNIT.wrapping_neg()) } else { rounded }
+    if !finite_only {
+        return rounded;
+    }
+    let lowered = sum(b, rounded, UNIT.wrapping_neg());
+    if_finite(b, rounded, rounded, lowered)
 }
 
 /// Clamps to [0, 1], with NaN giving zero.

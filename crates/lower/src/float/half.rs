@@ -1,13 +1,13 @@
 //! Arithmetic on f16 and bf16, alone or in pairs.
 
 use ir::{Builder, Operand};
-use ptx::{Flag, Instruction, Rounding, Type};
-use sass::mods::{Bf16, MufuOp, Relu, Sat, SrcType};
+use ptx::{Flag, Instruction, Modifiers, Type};
+use sass::mods::{Bf16, DstType, MufuOp, OutOfBounds, PropagateNan, Relu, Round, Sat, SrcType};
 use sass::{Mods, Opcode, Swizzle};
 
 use super::basic::extreme_parts;
-use super::flushing;
 use super::math::Number;
+use super::{flushing, rounding};
 
 pub(super) fn is_bfloat(ty: Type) -> bool {
     matches!(ty, Type::Bf16 | Type::Bf16x2)
@@ -30,12 +30,15 @@ pub(super) fn lower(
 ) -> Option<Operand> {
     use ptx::Opcode as Ptx;
     let (modifiers, ty) = (inst.modifiers, inst.modifiers.ty());
-    if modifiers.has(Flag::Oob) || modifiers.rounding().is_some_and(|mode| mode != Rounding::Rn) {
-        return None;
+    if let &[x, y, z] = srcs
+        && rounding(modifiers) != Round::Rn
+    {
+        return Some(directed_fma(b, modifiers, [x[0], y[0], z[0]]));
     }
     let mods = flushing(modifiers)
         .with_if(is_bfloat(ty), Bf16)
         .with_if(modifiers.has(Flag::Sat), Sat)
+        .with_if(modifiers.has(Flag::Oob), OutOfBounds)
         .with_if(modifiers.has(Flag::Relu), Relu);
     let read = |x| lanes(ty, x);
     let minus_zero = Operand::ZERO.negated();
@@ -57,6 +60,26 @@ pub(super) fn lower(
     let result = b.gpr();
     b.emit(opcode, mods, &[result], &operands).fusable = fusable;
     Some(result)
+}
+
+/// The machine's bf16 arithmetic rounds only to nearest. Rounding twice in one direction, first to
+/// f32, is the same as rounding once.
+fn directed_fma(b: &mut Builder, modifiers: Modifiers, srcs: [Operand; 3]) -> Operand {
+    let round = rounding(modifiers);
+    let mut lane = |selector: u32| {
+        let singles = srcs
+            .map(|x| b.word(Opcode::Prmt, Mods::NONE, &[x, Operand::imm(selector), Operand::ZERO]));
+        let single = b.word(Opcode::Ffma, Mods::of(round), &singles);
+        b.word(Opcode::F2f, Mods::of(DstType::Bf16).with(SrcType::F32).with(round), &[single])
+    };
+    let low = lane(0x1044);
+    let high = if modifiers.ty() == Type::Bf16x2 { lane(0x3244) } else { low };
+    let result = b.word(Opcode::Prmt, Mods::NONE, &[low, Operand::imm(0x5410), high]);
+    if !modifiers.has(Flag::Relu) {
+        return result;
+    }
+    let mods = Mods::of(Bf16).with(PropagateNan);
+    b.word(Opcode::Hmnmx2, mods, &[result, Operand::ZERO, Operand::FALSE])
 }
 
 /// The function unit takes one half at a time.

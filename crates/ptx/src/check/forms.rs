@@ -75,7 +75,10 @@ pub const fn of(opcode: Opcode) -> &'static [Form] {
             "u16x2|s16x2" => "d s s", 90, 80;
             "$round? ftz? f32x2" => "d s s", 100, 86;
         },
-        Addc | Subc => forms! { "cc? $long" => "d s s"; },
+        Addc | Subc => forms! {
+            "cc? $long" => "d s s";
+            "s16|u16" => "d s s";
+        },
         Mul => forms! {
             "lo|hi $int" => "d s s";
             "wide s32|u32|s16|u16" => "d:double s s";
@@ -93,7 +96,10 @@ pub const fn of(opcode: Opcode) -> &'static [Form] {
             "$round ftz? sat? f32" => "d s s s";
             "$round f64" => "d s s s";
         },
-        Madc => forms! { "lo|hi cc? $long" => "d s s s"; },
+        Madc => forms! {
+            "lo|hi cc? $long" => "d s s s";
+            "lo|hi s16|u16" => "d s s s";
+        },
         Mul24 => forms! { "lo|hi $word" => "d s s"; },
         Mad24 => forms! {
             "lo|hi $word" => "d s s s";
@@ -146,13 +152,14 @@ pub const fn of(opcode: Opcode) -> &'static [Form] {
             "$round ftz? sat? f32" => "d s s s";
             "$round f64" => "d s s s";
             "rn ftz? sat|relu@80/70? $half" => "d s s s";
-            "rn relu? $bhalf" => "d s s s";
-            "rn oob relu? $half|$bhalf" => "d s s s", 90, 81;
+            "$round relu? $bhalf" => "d s s s";
+            "rn oob sat|relu? $half" => "d s s s", 90, 81;
+            "rn oob relu? $bhalf" => "d s s s", 90, 81;
             "$round ftz? f32x2" => "d s s s", 100, 86;
         },
         Rcp => forms! {
             "$round|approx ftz? f32" => "d s";
-            "$round f64" => "d s";
+            "$round ftz? f64" => "d s";
             "approx ftz f64" => "d s";
         },
         Sqrt => forms! {

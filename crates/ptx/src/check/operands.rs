@@ -327,6 +327,19 @@ impl<'a> Checker<'a, '_> {
             {
                 Err(self.mismatch(self.span, "a move between vectors needs .v2 or .v4"))
             }
+            Vmad => {
+                let [a, b, c] = [1, 2, 3]
+                    .map(|i| matches!(operands[i], Operand::Selected { negated: true, .. }));
+                let rule = match operands[3] {
+                    Operand::Selected { selector, .. } if selector.count > 0 => {
+                        "the addend takes no selector"
+                    }
+                    _ if modifiers.has(Flag::PlusOne) && (a || b || c) => ".po allows no negation",
+                    _ if a != b && c => "either the product or the addend may be negated, not both",
+                    _ => return Ok(()),
+                };
+                Err(self.mismatch(self.span, rule))
+            }
             Vadd | Vsub | Vabsdiff | Vmin | Vmax | Vshl | Vshr | Vset => {
                 let merges = matches!(operands[0], Operand::Selected { .. });
                 if usize::from(merges) + usize::from(modifiers.operation().is_some()) + 3

@@ -170,7 +170,10 @@ impl<'s> Parser<'s> {
         guard: u32,
         negated_guard: bool,
     ) -> Fallible<()> {
-        self.operands()?;
+        self.current = Some((self.mnemonics[index].opcode, self.mnemonics[index].modifiers));
+        let operands = self.operands();
+        self.current = None;
+        operands?;
         self.cursor.expect(b';')?;
         let mnemonic = &self.mnemonics[index];
         let first_operand = self.function.operands.len() as u32;

@@ -15,8 +15,8 @@ use crate::cursor::{Cursor, Name, text};
 use crate::diagnostic::{Fallible, error, fatal};
 use crate::names::{Meaning, Names};
 use crate::{
-    Arch, Diagnostic, Function, Linkage, Module, Operand, Severity, Space, Span, Symbol, Version,
-    limits,
+    Arch, Diagnostic, Function, Linkage, Modifiers, Module, Opcode, Operand, Severity, Space, Span,
+    Symbol, Version, limits,
 };
 
 pub use operand::{Parsed, Value};
@@ -31,6 +31,8 @@ pub struct Parser<'s> {
     /// The function being read. It joins the module at its end.
     function: Function<'s>,
     body: body::Body<'s>,
+    /// The instruction whose operands are being read.
+    current: Option<(Opcode, Modifiers)>,
     /// The operands of the current instruction, and the elements of its vectors.
     parsed: Vec<Parsed>,
     parsed_elements: Vec<Parsed>,
@@ -51,6 +53,7 @@ impl<'s> Parser<'s> {
             signatures: Vec::new(),
             function: Function::default(),
             body: body::Body::default(),
+            current: None,
             parsed: Vec::new(),
             parsed_elements: Vec::new(),
             file_indices: FxHashSet::default(),

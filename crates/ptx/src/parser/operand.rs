@@ -6,7 +6,8 @@ use crate::cursor::{Name, starts_name};
 use crate::diagnostic::{Fallible, error, noted};
 use crate::names::{Meaning, Register, allocate};
 use crate::{
-    Address, Axis, Base, FuncId, List, Operand, RegId, Selector, Span, SpecialReg, Type, limits,
+    Address, Axis, Base, FuncId, List, Opcode, Operand, RegId, Selector, Space, Span, SpecialReg,
+    Type, limits,
 };
 
 /// An operand as written. Its lists index the parser's elements.
@@ -58,6 +59,13 @@ impl Parser<'_> {
                 b'{' => self.vector()?,
                 _ => self.scalar()?,
             };
+            if let (
+                Some((Opcode::Isspacep, _)),
+                Value::Reg(id, ty @ (Type::B32 | Type::U32 | Type::S32)),
+            ) = (self.current, value)
+            {
+                value = Value::Reg(self.widened(id, ty, Type::U64, start)?, Type::U64);
+            }
             let mut span = self.cursor.span_from(start);
             if self.cursor.eat(b'|') {
                 let pair = [Parsed { value, span }, self.parsed_scalar()?];
@@ -140,11 +148,12 @@ impl Parser<'_> {
         } else if self.parsed.is_empty() {
             return Err(error(Span::at(start), "A result cannot have an offset"));
         }
+        Ok(Value::Reg(self.add_constant(id, ty, start)?, ty))
+    }
+
+    fn add_constant(&mut self, id: RegId, ty: Type, start: u32) -> Fallible<RegId> {
         let offset = Operand::Imm(self.cursor.integer()? & u64::MAX >> (64 - ty.bits()));
-        let sum = allocate(&mut self.function.registers, ty, 1);
-        let operands = [Operand::Reg(sum), Operand::Reg(id), offset];
-        self.insert_instruction(&format!("add.u{}", ty.bits()), start, &operands)?;
-        Ok(Value::Reg(sum, ty))
+        self.compute(&format!("add.u{}", ty.bits()), ty, start, &[Operand::Reg(id), offset])
     }
 
     fn negated(&mut self, sign: u8, start: u32) -> Fallible<Value> {
@@ -196,16 +205,92 @@ impl Parser<'_> {
         if !self.cursor.eat(b'[') {
             return Ok(Value::Symbol(Address { base, offset: self.offset()? }));
         } else if self.at_name() {
-            let message = "An array index in a register is not supported";
-            return Err(noted(
-                Span::at(self.cursor.start()),
-                message,
-                "compute the address with mad",
-            ));
+            return self.indexed_element(base, ty, name.span);
         }
         let offset = self.cursor.integer()?.wrapping_mul(ty.bytes().into()) as i64;
         self.cursor.expect(b']')?;
         Ok(Value::Element(Address { base, offset }))
+    }
+
+    /// Reads the rest of `array[register+constant]`. Instructions before this one compute the address.
+    #[cold]
+    fn indexed_element(&mut self, base: Base, ty: Type, array: Span) -> Fallible<Value> {
+        let start = self.cursor.start();
+        let name = self.cursor.name()?;
+        let (mut index, index_type) =
+            match self.names.lookup(name.text, &mut self.function.registers) {
+                Some(Meaning::Register(Register { first, ty, lanes: 1 }))
+                    if !ty.is_float() && matches!(ty.bits(), 16 | 32 | 64) =>
+                {
+                    (first, ty)
+                }
+                _ => {
+                    return Err(error(
+                        name.span,
+                        "An array index must be a constant or an integer register",
+                    ));
+                }
+            };
+        if self.cursor.eat(b'+') {
+            index = self.add_constant(index, index_type, start)?;
+        }
+        self.cursor.expect(b']')?;
+        let Some((opcode, modifiers)) = self.current else {
+            return Err(error(array, "An array element cannot stand here"));
+        };
+        let space = match base {
+            Base::Variable(id) => self.module[id].space,
+            Base::Local(id) => self.function[id].space,
+            Base::Absolute | Base::Reg(_) => unreachable!("an array is a variable"),
+        };
+        let is_address =
+            matches!(opcode, Opcode::Mov | Opcode::Cvta | Opcode::Mapa | Opcode::Getctarank);
+        let named = modifiers
+            .space()
+            .map(|named| if named == Space::SharedCluster { Space::Shared } else { named });
+        if named.is_some_and(|named| named != space) {
+            let message = "State space mismatch between instruction and address";
+            return Err(noted(array, message, format!("the variable is in .{}", space.name())));
+        }
+        let bits = if is_address && modifiers.ty().bits() == 32 { 32 } else { 64 };
+        let wide = if bits == 32 { Type::U32 } else { Type::U64 };
+        let index = self.widened(index, index_type, wide, start)?;
+        let first = [Operand::Address(Address { base, offset: 0 })];
+        let first = match named {
+            None if opcode != Opcode::Mov => {
+                self.compute(&format!("cvta.{}.u{bits}", space.name()), wide, start, &first)?
+            }
+            _ => self.compute(&format!("mov.u{bits}"), wide, start, &first)?,
+        };
+        let terms = [Operand::Reg(index), Operand::Imm(ty.bytes().into()), Operand::Reg(first)];
+        let address = self.compute(&format!("mad.lo.u{bits}"), wide, start, &terms)?;
+        Ok(match is_address {
+            true => Value::Reg(address, wide),
+            false => Value::Memory(Address { base: Base::Reg(address), offset: 0 }),
+        })
+    }
+
+    /// Adds an instruction before the current one, and gives the new register that it writes.
+    fn compute(
+        &mut self,
+        spelling: &str,
+        ty: Type,
+        start: u32,
+        sources: &[Operand],
+    ) -> Fallible<RegId> {
+        let result = allocate(&mut self.function.registers, ty, 1);
+        self.insert_instruction(spelling, start, &[&[Operand::Reg(result)], sources].concat())?;
+        Ok(result)
+    }
+
+    /// A narrow register as the low part of an address.
+    fn widened(&mut self, id: RegId, from: Type, to: Type, start: u32) -> Fallible<RegId> {
+        self.compute(
+            &format!("cvt.u{}.u{}", to.bits(), from.bits()),
+            to,
+            start,
+            &[Operand::Reg(id)],
+        )
     }
 
     /// Reads the `+constant` after a name, or gives 0.
@@ -273,10 +358,15 @@ impl Parser<'_> {
                 Value::Reg(id, ty) if matches!(ty.bits(), 32 | 64) && !ty.is_float() => {
                     Address { base: Base::Reg(id), offset: self.offset()? }
                 }
-                Value::Symbol(address) | Value::Element(address) => address,
+                Value::Reg(id, ty) if ty.bits() == 16 && !ty.is_float() => {
+                    let base = Base::Reg(self.widened(id, ty, Type::U32, start)?);
+                    Address { base, offset: self.offset()? }
+                }
+                Value::Symbol(address) | Value::Element(address) | Value::Memory(address) => {
+                    address
+                }
                 _ => {
-                    let message =
-                        "An address must be a variable or a 32- or 64-bit integer register";
+                    let message = "An address must be a variable or an integer register";
                     return Err(error(self.cursor.span_from(start), message));
                 }
             }

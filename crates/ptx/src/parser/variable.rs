@@ -194,6 +194,7 @@ impl<'s> Parser<'s> {
         }
         Ok(Variable {
             name: text,
+            number: None,
             span,
             space,
             linkage: Linkage::Internal,
@@ -258,10 +259,9 @@ impl<'s> Parser<'s> {
         if self.numbered_variables > limits::NUMBERED_VARIABLES {
             let note = format!("outside .reg, the limit is {}", limits::NUMBERED_VARIABLES);
             return Err(noted(name.span, "Too many variables are declared with <N>", note));
-        } else if self.body.owner.is_none() {
-            return Err(error(name.span, "Variables declared with <N> must be inside a function"));
         }
-        let members = (0..count).map(|_| self.store(model.clone())).collect();
+        let member = |number| Variable { number: Some(number), ..model.clone() };
+        let members = (0..count).map(|number| self.store(member(number))).collect();
         self.declare_family(name, count, Members::Variables(members))
     }
 }
