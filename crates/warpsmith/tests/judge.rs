@@ -1,0 +1,181 @@
+//! The judge's core cases and the PTX forms, from the folder that `WARPSMITH_SHARED` names.
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use testkit::{Case, Form, cuda_tool, shared_folder};
+use warpsmith::{Arch, Options, Output, Severity};
+
+/// It calls through a function pointer, which cannot be compiled.
+const FUNCTION_TABLE_FORM: &str = "init_function_table.ptx";
+
+fn options(change: impl FnOnce(&mut Options)) -> Options {
+    let mut options = Options::default();
+    options.verify = true;
+    change(&mut options);
+    options
+}
+
+fn compile(case: &Case, options: &Options) -> Result<Output, String> {
+    let mut options = options.clone();
+    options.arch = Arch::from_name(case.arch()).unwrap();
+    warpsmith::compile(fs::read(case.ptx()).unwrap(), &options).map_err(|error| error.to_string())
+}
+
+/// Calls `check` with each core case, and reports all that fail.
+fn for_core_cases(check: impl Fn(&Case) -> Result<(), String>) {
+    let Some(shared) = shared_folder() else { return };
+    let failure = |case: &Case| Some(format!("{}: {}", case.name(), check(case).err()?));
+    let failures: Vec<_> =
+        Case::tier(&shared, "core").unwrap().iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+fn core_cases_match_the_gpu(options: &Options) {
+    for_core_cases(|case| case.run(&compile(case, options)?.cubin, None).map(drop));
+}
+
+#[test]
+fn core_cases_match_the_gpu_when_optimised() {
+    core_cases_match_the_gpu(&options(|_| {}));
+}
+
+#[test]
+fn core_cases_match_the_gpu_at_o0() {
+    core_cases_match_the_gpu(&options(|options| options.optimize = false));
+}
+
+#[test]
+fn core_cases_match_the_gpu_when_serialised() {
+    core_cases_match_the_gpu(&options(|options| options.debugging.serialize = true));
+}
+
+#[test]
+fn core_cases_match_the_gpu_with_forced_spills() {
+    core_cases_match_the_gpu(&options(|options| options.debugging.force_spills = true));
+}
+
+#[test]
+fn core_cases_match_the_gpu_in_24_registers() {
+    let capped = options(|options| {
+        options.max_registers = Some(24);
+        options.override_directives = true;
+    });
+    for_core_cases(|case| match case.run(&compile(case, &capped)?.cubin, None)?.registers {
+        ..=24 => Ok(()),
+        registers => Err(format!("it uses {registers} registers")),
+    });
+}
+
+#[test]
+fn core_cases_match_the_gpu_without_each_optional_pass() {
+    for_core_cases(|case| {
+        let usual = compile(case, &Options::default())?.cubin;
+        for pass in codegen::passes().filter(|pass| pass.optional) {
+            let without = options(|o| o.debugging.disabled_passes = vec![pass.name.to_owned()]);
+            let blame = |reason| format!("without {}: {reason}", pass.name);
+            let cubin = compile(case, &without).map_err(blame)?.cubin;
+            // The usual cubin has a test of its own.
+            if cubin != usual {
+                case.run(&cubin, None).map_err(blame)?;
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn core_cubins_are_the_same_at_any_thread_count() {
+    for_core_cases(|case| {
+        let with = |threads| compile(case, &options(|o| o.threads = NonZeroUsize::new(threads)));
+        let alone = with(1)?.cubin;
+        for threads in [2, 3, 16] {
+            if with(threads)?.cubin != alone {
+                return Err(format!("{threads} threads give other bytes"));
+            }
+        }
+        Ok(())
+    });
+}
+
+fn disassemble(nvdisasm: &Path, name: &str, output: &Output) -> Result<(), String> {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("judge-{name}.cubin"));
+    fs::write(&path, &output.cubin).unwrap();
+    let result = Command::new(nvdisasm).arg("-c").arg(&path).output().unwrap();
+    if !result.status.success() || !result.stderr.is_empty() {
+        return Err(String::from_utf8_lossy(&result.stderr).into_owned());
+    }
+    let listing = String::from_utf8_lossy(&result.stdout);
+    match output.kernels.iter().find(|kernel| !listing.contains(&format!("\n{}:", kernel.name))) {
+        Some(kernel) => Err(format!("{} is not listed", kernel.name)),
+        None => Ok(()),
+    }
+}
+
+#[test]
+fn nvdisasm_reads_every_core_cubin() {
+    let Some(nvdisasm) = cuda_tool("nvdisasm") else { return };
+    for_core_cases(|case| disassemble(&nvdisasm, "core", &compile(case, &Options::default())?));
+}
+
+#[test]
+fn nvdisasm_reads_every_test_kernel() {
+    let Some(nvdisasm) = cuda_tool("nvdisasm") else { return };
+    for (path, ptx) in files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/kernels"))
+    {
+        let output = warpsmith::compile(&ptx, &Options::default()).unwrap();
+        assert_eq!(disassemble(&nvdisasm, "kernel", &output), Ok(()), "{}", path.display());
+    }
+}
+
+fn files_in(folder: &Path) -> Vec<(PathBuf, String)> {
+    let paths = folder.read_dir().unwrap().map(|file| file.unwrap().path());
+    let files: Vec<_> =
+        paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect();
+    assert!(!files.is_empty(), "{} is empty", folder.display());
+    files
+}
+
+#[test]
+fn valid_forms_write_what_they_state() {
+    let Some(shared) = shared_folder() else { return };
+    let files = files_in(&shared.join("ptx-forms/accept"));
+    for (path, ptx) in files.iter().filter(|(path, _)| !path.ends_with(FUNCTION_TABLE_FORM)) {
+        for optimize in [true, false] {
+            let result = warpsmith::compile(ptx, &options(|options| options.optimize = optimize))
+                .map_err(|error| error.to_string())
+                .and_then(|output| Form::parse(ptx)?.run(&output.cubin, None));
+            assert_eq!(result.err(), None, "{}, optimised: {optimize}", path.display());
+        }
+    }
+}
+
+#[test]
+fn a_function_table_is_refused_at_its_line() {
+    let Some(shared) = shared_folder() else { return };
+    let ptx =
+        fs::read_to_string(shared.join("ptx-forms/accept").join(FUNCTION_TABLE_FORM)).unwrap();
+    let error = warpsmith::compile(&ptx, &Options::default()).unwrap_err();
+    let diagnostic = &error.diagnostics[0];
+    assert!(diagnostic.message.contains("function"), "{error}");
+    let line = ptx.lines().nth(diagnostic.location.as_ref().unwrap().line - 1).unwrap();
+    assert!(line.contains(".global") || line.contains("call"), "{error}");
+}
+
+#[test]
+fn invalid_forms_are_refused_at_the_line_they_state() {
+    let Some(shared) = shared_folder() else { return };
+    for (path, ptx) in files_in(&shared.join("ptx-forms/reject")) {
+        let header = ptx.strip_prefix("// error at line ").unwrap();
+        let line: usize =
+            header.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap();
+        let Err(error) = warpsmith::compile(&ptx, &Options::default()) else {
+            panic!("{} was accepted", path.display());
+        };
+        let errors = error.diagnostics.iter().filter(|found| found.severity != Severity::Warning);
+        let mut places = errors.filter_map(|found| found.location.as_ref());
+        assert!(places.any(|place| place.line == line), "{}: {error}", path.display());
+    }
+}
