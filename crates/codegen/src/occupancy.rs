@@ -53,6 +53,16 @@ impl Budget {
         warps.min(abi::MAX_THREADS_PER_SM / abi::WARP_SIZE) / self.warps_per_block
     }
 
+    /// The step that leaves `slack` registers beyond those `needed`. Slack never rules out a block
+    /// size that `needed` allows, since a launch with it would fail.
+    pub fn step_with_slack(&self, needed: u32, slack: u32) -> u32 {
+        let limits = [1, 2].map(|halves| {
+            abi::REGISTERS_PER_SM / (abi::MAX_THREADS_PER_BLOCK / halves) - abi::RESERVED_REGISTERS
+        });
+        let limit = limits.into_iter().find(|&limit| needed <= limit && !self.knows_block_size());
+        self.step(needed + slack).min(limit.unwrap_or(self.cap))
+    }
+
     /// The most registers that cost no more occupancy than `needed` do, within the cap.
     pub fn step(&self, needed: u32) -> u32 {
         let mut declared = (needed.min(self.cap) + abi::RESERVED_REGISTERS)
@@ -78,6 +88,7 @@ mod tests {
             [4, 30, 31, 79, 100, 127, 400].map(|needed| free.step(needed) + 2),
             [32, 32, 40, 96, 128, 168, 255]
         );
+        assert_eq!([60, 63, 120].map(|needed| free.step_with_slack(needed, 10) + 2), [64, 80, 128]);
         let bounded = Budget::new(&Options {
             block_threads: Some(512),
             max_registers: 128,

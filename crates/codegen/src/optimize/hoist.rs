@@ -23,7 +23,7 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
         return;
     }
     let pressures = block_pressures(function, &Liveness::new(function, Some(File::Gpr)), File::Gpr);
-    let target = budget.step(pressures.iter().max().unwrap_or(&0) + HEADROOM / 2);
+    let target = budget.step_with_slack(*pressures.iter().max().unwrap_or(&0), HEADROOM / 2);
     let mut hoister = Hoister {
         uses: use_counts(function),
         varies_in: vec![BlockId::NONE; function.value_count()],

@@ -161,6 +161,8 @@ impl Graph {
         // A last reload may discard what it read.
         if inst.op == Op::Reload && inst.mods.has(Eviction::LastUse) {
             self.follow_readers(uses[0], node);
+            // That forgot the readers, so the slot's next store must follow this as it does a write.
+            self.history(uses[0]).writer = node;
         }
         if let Naming::Values { .. } = self.naming {
             operands

@@ -36,7 +36,8 @@ pub fn schedule_values(function: &mut Function, structure: &Structure, budget: B
     }
     let liveness = Liveness::new(function, None);
     let needed = block_pressures(function, &liveness, File::Gpr).into_iter().max().unwrap_or(0);
-    let target = budget.step(needed + needed / 8 + ALIGNMENT_MARGIN + 1) - 1 - ALIGNMENT_MARGIN;
+    let target =
+        budget.step_with_slack(needed + 1, needed / 8 + ALIGNMENT_MARGIN) - 1 - ALIGNMENT_MARGIN;
     let mut pressure = Pressure::new(function, [target, abi::PREDICATES as u32 - 1]);
 
     let mut replaces = vec![Value::NONE; function.value_count()];
