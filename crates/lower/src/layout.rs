@@ -55,6 +55,8 @@ impl Layout {
             return Err(overflow(module, &constants, message, advice));
         }
 
+        check_initialised_size(module, stored().map(|(_, variable)| variable))?;
+
         // Finding which variables are named takes a pass over all code, so it waits for the need.
         let named = (stored().count() > MAX_ADDRESSES).then(|| named_variables(module));
         let mut offsets = offsets.into_iter();
@@ -250,4 +252,31 @@ fn relocations(
         rest = &rest[used..];
     }
     Ok(relocations)
+}
+
+/// A cubin holds every byte of a variable that has any initial value but zero.
+fn check_initialised_size<'a>(
+    module: &Module,
+    variables: impl Iterator<Item = &'a Variable<'a>>,
+) -> Result<(), Diagnostic> {
+    let has_values = |init: &ptx::Initializer| {
+        !init.relocations.is_empty() || init.bytes.iter().any(|&byte| byte != 0)
+    };
+    let is_held = |variable: &&Variable| {
+        variable.space == Space::Global && variable.initializer.as_ref().is_some_and(has_values)
+    };
+    let held: Vec<_> = variables.filter(is_held).collect();
+    let (bytes, limit) = (pack(&held).1, cubin::MAX_INITIALISED_BYTES);
+    if bytes <= limit {
+        return Ok(());
+    }
+    let message = format!(
+        "File has too much initialised global data: {bytes} bytes exceed the limit of {limit}"
+    );
+    Err(overflow(
+        module,
+        &held,
+        message,
+        "A variable with no initial value takes no room in the cubin.",
+    ))
 }

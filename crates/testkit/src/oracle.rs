@@ -15,11 +15,26 @@ fn folder_from(variable: &str) -> Option<PathBuf> {
         return Some(folder);
     }
     assert!(env::var_os("WARPSMITH_REQUIRE_ORACLES").is_none(), "{variable} is not set");
+    report_skip(variable);
+    None
+}
+
+fn report_skip(lacking: &str) {
     // The test harness would capture `eprintln!` and hide the line.
     let thread = std::thread::current();
-    let line = format!("skipped: {} needs {variable}\n", thread.name().unwrap_or("a test"));
+    let line = format!("skipped: {} needs {lacking}\n", thread.name().unwrap_or("a test"));
     let _ = std::io::stderr().write_all(line.as_bytes());
-    None
+}
+
+/// Whether a program on the `PATH` answers `--version`.
+pub fn has_program(name: &str) -> bool {
+    let found =
+        Command::new(name).arg("--version").output().is_ok_and(|said| said.status.success());
+    if !found {
+        assert!(env::var_os("WARPSMITH_REQUIRE_ORACLES").is_none(), "{name} is not installed");
+        report_skip(name);
+    }
+    found
 }
 
 /// One of NVIDIA's programs, from the folder that `WARPSMITH_CUDA_BIN` names.

@@ -94,23 +94,19 @@ impl Liveness {
         exposed.iter_mut().for_each(|(value, _)| *value = key[*value as usize]);
         let used_in = Lists::group(crossing.len(), &exposed);
 
-        let mut defines = vec![Value::NONE; function.blocks.len()];
-        let mut reached = defines.clone();
-        let (mut pairs, mut work) = (Vec::new(), Vec::new());
-        for (number, &value) in crossing.iter().enumerate() {
-            if pairs.len() > room {
-                return Err(crossing[number..].to_vec());
-            }
-            defined_in.get(number).iter().for_each(|block| defines[block.index()] = value);
-            work.extend_from_slice(used_in.get(number));
-            while let Some(block) = work.pop() {
-                if std::mem::replace(&mut reached[block.index()], value) != value {
-                    pairs.push((block.0, value));
-                    work.extend(
-                        function[block].preds.iter().filter(|pred| defines[pred.index()] != value),
-                    );
+        // Counting first keeps lists that will not fit from ever being built.
+        if crossing.len().saturating_mul(function.blocks.len()) > room {
+            let (mut walk, mut total) = (Walk::new(function, &defined_in, &used_in), 0);
+            for number in 0..crossing.len() {
+                if total > room {
+                    return Err(crossing[number..].to_vec());
                 }
+                walk.visit(number, |_| total += 1);
             }
+        }
+        let (mut walk, mut pairs) = (Walk::new(function, &defined_in, &used_in), Vec::new());
+        for (number, &value) in crossing.iter().enumerate() {
+            walk.visit(number, |block| pairs.push((block.0, value)));
         }
         Ok(Liveness {
             live_in: Lists::group(function.blocks.len(), &pairs),
@@ -165,6 +161,42 @@ impl Liveness {
         let defs = self.defined_in.get(self.key[value.index()] as usize);
         let first = defs.partition_point(|block| block.index() < blocks.start);
         defs.get(first).is_some_and(|block| block.index() < blocks.end)
+    }
+}
+
+/// Finds the blocks that one value after another is live into. Values go by their keys.
+struct Walk<'a> {
+    function: &'a Function,
+    defined_in: &'a Lists<BlockId>,
+    used_in: &'a Lists<BlockId>,
+    /// For each block, the last value that it defines, and the last that is live into it.
+    defines: Vec<u32>,
+    reached: Vec<u32>,
+    work: Vec<BlockId>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(
+        function: &'a Function,
+        defined_in: &'a Lists<BlockId>,
+        used_in: &'a Lists<BlockId>,
+    ) -> Self {
+        let [defines, reached] = [(); 2].map(|()| vec![LOCAL; function.blocks.len()]);
+        Walk { function, defined_in, used_in, defines, reached, work: Vec::new() }
+    }
+
+    fn visit(&mut self, key: usize, mut found: impl FnMut(BlockId)) {
+        let Walk { function, defined_in, used_in, defines, reached, work } = self;
+        let mark = key as u32;
+        defined_in.get(key).iter().for_each(|block| defines[block.index()] = mark);
+        work.extend_from_slice(used_in.get(key));
+        while let Some(block) = work.pop() {
+            if std::mem::replace(&mut reached[block.index()], mark) != mark {
+                found(block);
+                let preds = &function.blocks[block.index()].preds;
+                work.extend(preds.iter().filter(|pred| defines[pred.index()] != mark));
+            }
+        }
     }
 }
 

@@ -177,11 +177,13 @@ const IDLE: Boards = [0; RESOURCES];
 impl Pending {
     /// Returns whether anything was added.
     fn absorb(&mut self, other: &Pending) -> bool {
-        let ours = self.writes.iter_mut().chain(&mut self.reads);
-        let theirs = other.writes.iter().chain(&other.reads);
-        ours.zip(theirs).fold(false, |grew, (ours, theirs)| {
-            grew | (std::mem::replace(ours, *ours | theirs) != *ours)
-        })
+        let merge = |ours: &mut Boards, theirs: &Boards| {
+            let pairs = ours.iter_mut().zip(theirs);
+            pairs.fold(0, |new, (ours, theirs)| {
+                new | theirs & !std::mem::replace(ours, *ours | theirs)
+            })
+        };
+        merge(&mut self.writes, &other.writes) | merge(&mut self.reads, &other.reads) != 0
     }
 
     fn step(&mut self, operands: &Operands, inst: &Inst, control: &mut Control) {
