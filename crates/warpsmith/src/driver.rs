@@ -2,17 +2,21 @@
 
 use std::borrow::Cow;
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use codegen::parallel;
 use lower::Layout;
 use ptx::{FuncId, Module, Span, Type};
 
 use crate::bounds::{self, Bounds};
-use crate::{Arch, Diagnostic, Error, KernelReport, Location, Options, Output, Severity, parallel};
+use crate::{Arch, Diagnostic, Error, KernelReport, Location, Options, Output, Progress, Severity};
 
 /// The PTX instructions that it takes to repay the start of a thread.
 const INSTRUCTIONS_PER_THREAD: usize = 2000;
+/// From this many PTX instructions, one kernel repays threads of its own.
+const GIANT_KERNEL: usize = 200_000;
 /// The failed kernels that are reported.
 const MOST_FAILURES: usize = 20;
 
@@ -95,6 +99,8 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     let fail = |error| sources.error(vec![error]);
     check_pass_names(options).map_err(fail)?;
     let mut timings = Timings::default();
+    let mut tracker = Tracker { options, kernels: 0, done: AtomicUsize::new(0) };
+    tracker.announce("parse", None);
     let mut module = timings.measure("parse", || sources.parse())?;
     let target = options.arch.cubin_target().ok_or_else(|| {
         let problem = fatal(format!("Cannot generate code for {}", options.arch));
@@ -114,12 +120,8 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     let jobs: Vec<_> =
         select_kernels(&module, options).map_err(fail)?.into_iter().map(bounded).collect();
     let layout = timings.measure("lower", || Layout::new(&module)).map_err(fail)?;
-    let outcomes = parallel::map(
-        &jobs,
-        thread_count(&module, jobs.len(), options),
-        |&(id, _)| module[id].instructions.len(),
-        |&(id, bounds)| compile_kernel(&module, &layout, id, bounds, options),
-    );
+    tracker.kernels = jobs.len();
+    let outcomes = compile_kernels(&mut module, &layout, &jobs, &tracker);
 
     let mut image = layout.into_cubin();
     image.target = target;
@@ -146,6 +148,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
         diagnostics.append(&mut failures);
         return Err(Error { diagnostics: sources.publish(diagnostics), dumps });
     }
+    tracker.announce("write", None);
     let cubin = timings.measure("write", || cubin::write(&image));
     let globals = image.variables.iter().filter(|variable| variable.space == cubin::Space::Global);
     Ok(Output {
@@ -199,13 +202,74 @@ fn uses_of_doubles<'a>(module: &'a Module) -> impl Iterator<Item = ptx::Diagnost
     })
 }
 
-fn thread_count(module: &Module, kernels: usize, options: &Options) -> usize {
+fn thread_count(module: &Module, options: &Options) -> usize {
     let instructions: usize =
         module.functions.iter().map(|function| function.instructions.len()).sum();
-    match (options.threads, kernels.min(instructions / INSTRUCTIONS_PER_THREAD)) {
+    match (options.threads, instructions / INSTRUCTIONS_PER_THREAD) {
         (Some(threads), _) => threads.get(),
         (None, 0 | 1) => 1,
         (None, repaid) => thread::available_parallelism().map_or(1, NonZeroUsize::get).min(repaid),
+    }
+}
+
+/// A kernel that is most of a large module gets every thread; the rest go side by side.
+fn compile_kernels(
+    module: &mut Module,
+    layout: &Layout,
+    jobs: &[(FuncId, Bounds)],
+    tracker: &Tracker,
+) -> Vec<Outcome> {
+    let options = tracker.options;
+    let size = |id: FuncId| module[id].instructions.len();
+    let total: usize = jobs.iter().map(|&(id, _)| size(id)).sum();
+    let (giant, ordinary): (Vec<_>, Vec<_>) = jobs
+        .iter()
+        .copied()
+        .enumerate()
+        .partition(|&(_, (id, _))| size(id) >= GIANT_KERNEL.max(total / 4 * 3));
+    let usable = if giant.is_empty() { ordinary.len() } else { usize::MAX };
+    let threads = match (thread_count(module, options).min(usable), &options.host) {
+        (wanted @ 2.., Some(host)) => wanted.min(1 + host.grant_threads(wanted - 1)),
+        (wanted, _) => wanted,
+    };
+    let mut outcomes = parallel::map(
+        &ordinary,
+        threads,
+        |&(_, (id, _))| size(id),
+        |&(place, (id, bounds))| {
+            let lowered = lower_kernel(module, layout, id, tracker);
+            (place, tracker.count(generate_code(lowered, &module[id], bounds, tracker, 1)))
+        },
+    );
+    for (place, (id, bounds)) in giant {
+        let lowered = lower_kernel(module, layout, id, tracker);
+        // Its syntax tree is as large as all that the back end will need.
+        module.functions[id.index()].drop_body();
+        let outcome = generate_code(lowered, &module[id], bounds, tracker, threads);
+        outcomes.push((place, tracker.count(outcome)));
+    }
+    outcomes.sort_by_key(|&(place, _)| place);
+    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+/// Tells the host, if there is one, where the work stands.
+struct Tracker<'a> {
+    options: &'a Options,
+    kernels: usize,
+    done: AtomicUsize,
+}
+
+impl Tracker<'_> {
+    fn announce(&self, stage: &'static str, kernel: Option<&str>) {
+        if let Some(host) = &self.options.host {
+            let kernels_done = self.done.load(Ordering::Relaxed);
+            host.progress(&Progress { stage, kernel, kernels_done, kernels: self.kernels });
+        }
+    }
+
+    fn count(&self, outcome: Outcome) -> Outcome {
+        self.done.fetch_add(1, Ordering::Relaxed);
+        outcome
     }
 }
 
@@ -216,37 +280,48 @@ struct Outcome {
     dumps: String,
 }
 
-fn compile_kernel(
-    module: &Module,
-    layout: &Layout,
-    id: FuncId,
+/// A lowered kernel, and the time that lowering took.
+type Lowered = (Result<lower::Kernel, ptx::Diagnostic>, Duration);
+
+fn lower_kernel(module: &Module, layout: &Layout, id: FuncId, tracker: &Tracker) -> Lowered {
+    tracker.announce("lower", Some(module[id].name));
+    let (start, options) = (Instant::now(), tracker.options);
+    let target = options.arch.cubin_target().unwrap_or_default();
+    let lowering = lower::Options { fmad: options.fmad, target };
+    (lower::lower_kernel(module, layout, id, &lowering), start.elapsed())
+}
+
+fn generate_code(
+    (lowered, lowering_time): Lowered,
+    &ptx::Function { name, span, .. }: &ptx::Function,
     bounds: Bounds,
-    options: &Options,
+    tracker: &Tracker,
+    threads: usize,
 ) -> Outcome {
-    let (start, mut timings) = (Instant::now(), Timings::default());
-    let lowering = lower::Options {
-        fmad: options.fmad,
-        target: options.arch.cubin_target().unwrap_or_default(),
+    let options = tracker.options;
+    let (start, mut timings) = (Instant::now(), Timings(vec![("lower", lowering_time)]));
+    let lowered = match lowered {
+        Ok(lowered) => lowered,
+        Err(error) => return Outcome { kernel: Err(error), timings, dumps: String::new() },
     };
-    let lowered =
-        match timings.measure("lower", || lower::lower_kernel(module, layout, id, &lowering)) {
-            Ok(lowered) => lowered,
-            Err(error) => return Outcome { kernel: Err(error), timings, dumps: String::new() },
-        };
     let debugging = &options.debugging;
     let back_end = codegen::Options {
         max_registers: bounds.registers,
         block_threads: bounds.block_threads,
+        threads,
         optimize: options.optimize,
         disabled_passes: debugging.disabled_passes.clone(),
         dump_after: debugging.dump_after.clone(),
         time_passes: debugging.time_passes,
         serialize: debugging.serialize,
+        verify: options.verify,
+        force_spills: debugging.force_spills,
     };
-    let code = match codegen::compile(lowered.function, &back_end) {
+    let announce = |pass| tracker.announce(pass, Some(name));
+    let code = match codegen::compile(lowered.function, &back_end, &announce) {
         Ok(code) => code,
         Err(codegen::Error { message, origin, dumps }) => {
-            let error = ptx::Diagnostic::fatal(origin.map_or(module[id].span, Span::at), message);
+            let error = ptx::Diagnostic::fatal(origin.map_or(span, Span::at), message);
             return Outcome { kernel: Err(error), timings, dumps };
         }
     };
@@ -264,8 +339,17 @@ fn compile_kernel(
         indirect_branches: branches
             .map(|(offset, targets)| cubin::IndirectBranch { offset, targets })
             .collect(),
+        barriers: lowered.info.barriers.max(code.uses_barrier.into()),
         ..lowered.info
     };
+    if options.verify
+        && let Err(hazard) = timings.measure("hazards", || hazard::check_kernel(&kernel))
+    {
+        let (name, problem) = (hazard.routine, hazard.message);
+        let message = format!("Verification of '{name}' failed after 'emit': {problem}");
+        let error = ptx::Diagnostic::fatal(span, message);
+        return Outcome { kernel: Err(error), timings, dumps: code.dumps };
+    }
     let report = KernelReport {
         name: kernel.name.clone(),
         registers: kernel.registers,
@@ -274,7 +358,8 @@ fn compile_kernel(
         stack_bytes: kernel.stack_bytes,
         spill_store_bytes: code.spill_store_bytes,
         spill_load_bytes: code.spill_load_bytes,
-        compile_time: start.elapsed(),
+        compile_time: lowering_time + start.elapsed(),
+        timings: if debugging.time_passes { timings.0.clone() } else { Vec::new() },
     };
     Outcome { kernel: Ok((kernel, report)), timings, dumps: code.dumps }
 }

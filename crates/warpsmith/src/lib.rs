@@ -16,11 +16,13 @@
 mod bounds;
 mod diagnostic;
 mod driver;
+mod host;
 mod options;
 mod output;
-mod parallel;
+
 
 pub use diagnostic::{Diagnostic, Error, Location, Severity};
+pub use host::{Host, Progress};
 pub use options::{Arch, Debugging, Options};
 pub use output::{KernelReport, Output};
 

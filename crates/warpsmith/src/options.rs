@@ -2,8 +2,11 @@
 
 use std::fmt;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use ptx::ArchSuffix;
+
+use crate::Host;
 
 /// A GPU architecture, such as `sm_90`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +67,10 @@ pub struct Options {
     pub warn_on_doubles: bool,
     /// The most threads to use; by default, as many as the input repays and the machine has.
     pub threads: Option<NonZeroUsize>,
+    /// Is told of progress, and asked for threads.
+    pub host: Option<Arc<dyn Host>>,
+    /// Checks the result of each pass, and the timing of the finished code. It changes no byte.
+    pub verify: bool,
     /// Switches for work on the compiler.
     pub debugging: Debugging,
 }
@@ -81,6 +88,8 @@ impl Default for Options {
             entries: Vec::new(),
             warn_on_doubles: false,
             threads: None,
+            host: None,
+            verify: false,
             debugging: Debugging::default(),
         }
     }
@@ -98,4 +107,6 @@ pub struct Debugging {
     pub disabled_passes: Vec<String>,
     /// Lets every instruction finish before the next one starts.
     pub serialize: bool,
+    /// Allows a kernel only the registers and predicates that its largest instruction needs.
+    pub force_spills: bool,
 }

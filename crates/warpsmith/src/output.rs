@@ -42,4 +42,6 @@ pub struct KernelReport {
     pub spill_load_bytes: u32,
     /// How long this kernel took to compile.
     pub compile_time: Duration,
+    /// Its share of [`Output::timings`].
+    pub timings: Vec<(&'static str, Duration)>,
 }

@@ -5,6 +5,53 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 
+use crate::interrupts;
+
+/// What is written between two looks for Ctrl-C.
+const PIECE_BYTES: usize = 16 << 20;
+
+/// From this size, a copy of a file is a large part of the memory that compiling it takes.
+const MAPPED_BYTES: u64 = 16 << 20;
+
+/// The contents of an input.
+#[derive(Debug)]
+pub enum Text {
+    Read(Vec<u8>),
+    Mapped(memmap2::Mmap),
+}
+
+impl Text {
+    /// As [`read`], but a large file is mapped.
+    pub fn open(path: &Path, limit: u64) -> io::Result<Text> {
+        let is_large =
+            |about: fs::Metadata| about.is_file() && (MAPPED_BYTES..=limit).contains(&about.len());
+        if path != Path::new("-") && fs::metadata(path).is_ok_and(is_large) {
+            #[allow(unsafe_code, reason = "mapping a file is unsafe")]
+            // SAFETY: as with any compiler, the input must not change while it is being compiled.
+            if let Ok(map) = unsafe { memmap2::Mmap::map(&File::open(path)?) } {
+                return Ok(Text::Mapped(map));
+            }
+        }
+        read(path, limit).map(Text::Read)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Text::Read(bytes) => bytes,
+            Text::Mapped(map) => map,
+        }
+    }
+
+    /// Gives a mapped file's pages back to the system, until a message needs one again.
+    pub fn set_aside(&self) {
+        if let Text::Mapped(map) = self {
+            #[allow(unsafe_code, reason = "this advice would lose the writes to a private mapping")]
+            // SAFETY: the mapping is shared and read-only, so its pages come back as they were.
+            let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+}
+
 /// Reads a file, or standard input for `-`, unless it has more than `limit` bytes.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let too_large = || io::Error::other(format!("it has more than {limit} bytes"));
@@ -29,6 +76,10 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         return fs::write(path, bytes);
     }
+    interrupts::deferred(|| replace(path, bytes, old))
+}
+
+fn replace(path: &Path, bytes: &[u8], old: Option<fs::Metadata>) -> io::Result<()> {
     let (draft, mut file) = match create_beside(path) {
         // The file may be writable even though its folder is not.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
@@ -36,8 +87,13 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
         }
         created => created?,
     };
-    let written = file
-        .write_all(bytes)
+    let write_piece = |piece| {
+        file.write_all(piece)?;
+        if interrupts::is_pending() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+    };
+    let written = bytes
+        .chunks(PIECE_BYTES)
+        .try_for_each(write_piece)
         .and_then(|()| old.map_or(Ok(()), |old| file.set_permissions(old.permissions())))
         .and_then(|()| fs::rename(&draft, path));
     if written.is_err() {

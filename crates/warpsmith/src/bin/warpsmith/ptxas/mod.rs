@@ -1,19 +1,23 @@
 //! `warpsmith ptxas`: the command line and the messages of NVIDIA's ptxas.
 
+mod host;
 mod options;
 mod report;
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
 
 use warpsmith::Error;
 
 use crate::{FAILURE, VERSION, files, print};
+use host::CommandHost;
 use options::{Query, Request};
 use report::Report;
 
 /// The front end's offsets have 32 bits.
-const MOST_INPUT_BYTES: u64 = u32::MAX as u64 - 1;
+pub const MOST_INPUT_BYTES: u64 = u32::MAX as u64 - 1;
 
 /// Runs the command, and gives its exit status.
 pub fn run(arguments: Vec<OsString>) -> i32 {
@@ -32,6 +36,15 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
         report.fatal(&message);
     }
     report.finish()
+}
+
+/// What these arguments ask of the compiler, for commands that name their own input.
+pub fn compile_options(arguments: Vec<OsString>) -> Result<warpsmith::Options, String> {
+    let request = Request::parse(arguments)?;
+    match request.files.first() {
+        Some(word) => Err(format!("{word:?} is not an option")),
+        None => Ok(request.options),
+    }
 }
 
 fn answer(query: Query) -> String {
@@ -57,15 +70,17 @@ fn answer(query: Query) -> String {
 
 /// Errors in the PTX go to `report`. Any other is the text of a fatal error.
 fn assemble(request: &Request, report: &mut Report) -> Result<(), String> {
+    let started = Instant::now();
     let mut texts = Vec::new();
     for path in request.files.iter().map(Path::new) {
-        let text = files::read(path, MOST_INPUT_BYTES);
+        let text = files::Text::open(path, MOST_INPUT_BYTES);
         texts.push(text.map_err(|error| {
             format!("Input file '{}' could not be opened: {error}", report::shown(path))
         })?);
     }
+    let texts = Arc::new(texts);
     let strings = request.strings.iter().map(|text| text.as_encoded_bytes());
-    let inputs: Vec<&[u8]> = texts.iter().map(Vec::as_slice).chain(strings).collect();
+    let inputs: Vec<&[u8]> = texts.iter().map(files::Text::bytes).chain(strings).collect();
     if inputs.is_empty() {
         return Err("No input file; see --help".to_owned());
     }
@@ -80,8 +95,12 @@ fn assemble(request: &Request, report: &mut Report) -> Result<(), String> {
         report.diagnostics(&warnings);
         return Ok(());
     }
-    let output = warpsmith::compile_files(&inputs, &request.options)
-        .map_err(|error| refuse(report, error))?;
+    let compiled = {
+        let mut options = request.options.clone();
+        options.host = Some(Arc::new(CommandHost::new(started, Arc::clone(&texts))));
+        warpsmith::compile_files(&inputs, &options)
+    };
+    let output = compiled.map_err(|error| refuse(report, error))?;
     report.output(&output);
     if report.has_failed() {
         return Ok(());

@@ -128,12 +128,16 @@ const TABLE: &[Spec<Action>] = table! {
     "threads" "" "N" "Use at most N threads; 0 leaves the choice to warpsmith. The output is the same."
         => set!(options.threads = thread_count);
     "list-passes" "" "" "Print the passes of the back end." => Switch(|request| request.query = Some(Query::Passes));
-    "time-passes" "" "" "Print the time that each pass takes."
+    "time-passes" "" "" "Print the time that each pass takes, in all and in each kernel."
         => Switch(|request| request.options.debugging.time_passes = true);
     "dump-after" "" "PASS,..." "Print each kernel after these passes, or after all." => add!(options.debugging.dump_after);
     "disable-pass" "" "PASS,..." "Skip these optional passes." => add!(options.debugging.disabled_passes);
     "serialize" "" "" "Let every instruction finish before the next one starts."
         => Switch(|request| request.options.debugging.serialize = true);
+    "force-spills" "" "" "Allow as few registers and predicates as will do."
+        => Switch(|request| request.options.debugging.force_spills = true);
+    "verify" "" "" "Check the result of each pass, and the timing of the finished code."
+        => Switch(|request| request.options.verify = true);
 
     "Ofast-compile" "Ofc" "LEVEL" => NoEffect;
     "allow-expensive-optimizations" "allow-expensive-optimizations" "true|false" => NoEffect;

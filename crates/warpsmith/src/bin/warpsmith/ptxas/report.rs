@@ -1,5 +1,6 @@
 //! What the command writes to standard error, in the forms that ptxas's callers parse.
 
+use std::cmp::Reverse;
 use std::path::Path;
 use std::time::Duration;
 
@@ -107,6 +108,21 @@ impl<'a> Report<'a> {
             }
         }
         self.timings(&output.timings);
+        if output.kernels.len() > 1 && !output.timings.is_empty() {
+            let mut kernels = Vec::from_iter(&output.kernels);
+            kernels.sort_by_key(|kernel| Reverse(kernel.compile_time));
+            kernels.into_iter().for_each(|kernel| self.kernel_timings(kernel));
+        }
+    }
+
+    /// One line, with the slowest stage first.
+    fn kernel_timings(&mut self, kernel: &KernelReport) {
+        let mut timings = kernel.timings.clone();
+        timings.sort_by_key(|&(_, time)| Reverse(time));
+        let part = |(stage, time)| format!("{stage} {:.3}", milliseconds(time));
+        let parts = timings.into_iter().map(part).collect::<Vec<_>>().join(", ");
+        let total = milliseconds(kernel.compile_time);
+        self.info(&format!("'{}' {total:.3} ms: {parts}", kernel.name));
     }
 
     fn resource_warnings(&mut self, kernel: &KernelReport) {
