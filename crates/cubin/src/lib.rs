@@ -15,7 +15,7 @@ mod write;
 
 pub use model::*;
 pub use read::read;
-pub use write::write;
+pub use write::{MAX_INITIALISED_BYTES, write};
 
 /// Why a module could not be written, or a file read.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -23,7 +23,8 @@ const MODULE_INFO: u32 = 7;
 const COMPAT: u32 = 8;
 
 const BANK_BYTES: u64 = 1 << 16;
-const MAX_INITIALISED_BYTES: u64 = 1 << 31;
+/// The most global data, zeros included, that variables with initial values may have together.
+pub const MAX_INITIALISED_BYTES: u64 = 1 << 31;
 const MAX_ZEROED_BYTES: u64 = 1 << 48;
 const MAX_ALIGN: u32 = 1 << 24;
 const CODE_ALIGN: u32 = 128;

@@ -42,7 +42,7 @@ fn a_million_nested_brackets_are_refused() {
     let expression = format!("mov.b64 %a, {};", nested("(", ")"));
     assert_refused(answer("parentheses", "", &expression), 6, "128");
     let initializer = format!(".global .b8 a[1] = {};", nested("{", "}"));
-    assert_refused(answer("initializer", &initializer, ""), 4, "");
+    assert_refused(answer("initializer", &initializer, ""), 4, "error");
 }
 
 #[test]
@@ -57,8 +57,12 @@ fn a_terabyte_array_is_never_built() {
     let store = "st.u8 [big+5], 1;";
     assert_eq!(answer("global", &format!(".global .b8 {array};"), store), Ok(()));
     let initialized = format!(".global .b8 {array} = {{1}};");
-    assert_refused(answer("initialized", &initialized, store), 4, "");
-    assert_refused(answer("const", &format!(".const .b8 {array};"), "mov.u64 %a, big;"), 4, "");
+    assert_refused(answer("initialized", &initialized, store), 4, "2147483648");
+    assert_refused(
+        answer("const", &format!(".const .b8 {array};"), "mov.u64 %a, big;"),
+        4,
+        "65536",
+    );
     for space in ["shared", "local"] {
         let said = answer(space, "", &format!(".{space} .b8 {array}; {store}")).unwrap_err();
         assert!(said.contains(space), "{said}");
