@@ -125,6 +125,16 @@ impl Format {
         if ftz && bits & !self.sign() < smallest_normal { bits & self.sign() } else { bits }
     }
 
+    /// With `ftz`, the hardware also flushes a result that only the coarser rounding of subnormals
+    /// makes normal. `doubled` computes twice the result, which has all its digits.
+    pub fn flush_if_tiny(self, ftz: bool, bits: u64, doubled: impl FnOnce() -> u64) -> u64 {
+        let smallest_normal = in_software!(self, F => 1 << (F::PRECISION - 1));
+        let is_tiny = ftz
+            && bits & !self.sign() == smallest_normal
+            && doubled() & !self.sign() < 2 * smallest_normal;
+        if is_tiny { bits & self.sign() } else { bits }
+    }
+
     /// Clamps to [0, 1]; NaN gives 0.
     pub fn saturate(self, bits: u64) -> u64 {
         match self.value(bits) {

@@ -105,7 +105,8 @@ impl Choices {
                 exact
             }
             Exact::Sum(a, b) => {
-                let factors = |x: f64| products.get(&x.abs().to_bits()).map(|&(p, q)| (p.copysign(x), q));
+                let factors =
+                    |x: f64| products.get(&x.abs().to_bits()).map(|&(p, q)| (p.copysign(x), q));
                 self.contract([a, b], [factors(a), factors(b)])
             }
             _ => exact,
@@ -121,8 +122,10 @@ impl Choices {
             // products lost in rounding, in either direction.
             _ => {
                 let lost = |x: f64, (p, q): (f64, f64)| 2.0 * self.lean(p, q) * p.mul_add(q, -x);
-                let regained = factors[0].map_or(0.0, |f| lost(a, f)) + factors[1].map_or(0.0, |f| lost(b, f));
-                let (sum, [large, small]) = (a + b, if a.abs() < b.abs() { [b, a] } else { [a, b] });
+                let regained =
+                    factors[0].map_or(0.0, |f| lost(a, f)) + factors[1].map_or(0.0, |f| lost(b, f));
+                let (sum, [large, small]) =
+                    (a + b, if a.abs() < b.abs() { [b, a] } else { [a, b] });
                 match regained.is_finite() && regained != 0.0 && sum.is_finite() {
                     true => Exact::Value(sum + (small - (sum - large) + regained)),
                     false => Exact::Sum(a, b),

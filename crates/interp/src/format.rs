@@ -154,11 +154,12 @@ impl Format {
         if self.value(bits).is_nan() { self.canonical_nan() } else { bits }
     }
 
-    /// A single is flushed if it would be subnormal with all its digits, even where the coarser
+    /// A result is flushed if it would be subnormal with all its digits, even where the coarser
     /// rounding of subnormals makes it the least normal number.
     pub fn round_and_flush(self, exact: Exact, round: Round, flushes: bool) -> u64 {
-        let (bits, least) = (self.round(exact, round), f64::from(f32::MIN_POSITIVE));
-        if flushes && self == Self::F32 && self.value(bits).abs() == least {
+        let bits = self.round(exact, round);
+        let least = if self == Self::F16 { 2f64.powi(-14) } else { f32::MIN_POSITIVE.into() };
+        if flushes && self.value(bits).abs() == least {
             let doubled = 2.0 * f64::from_bits(Self::F64.round(exact, round));
             if self.value(self.round(Exact::Value(doubled), round)).abs() < 2.0 * least {
                 return bits & self.sign();

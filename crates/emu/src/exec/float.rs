@@ -86,10 +86,18 @@ impl Step<'_> {
     pub(super) fn float_arithmetic(&mut self) {
         use Opcode::*;
         let (format, round) = (self.format(), self.get());
-        let finish = self.finisher(format);
+        let (finish, ftz) = (self.finisher(format), self.has(Ftz));
+        let twice = |x| format.add(x, x, round);
+        let fused = |[a, b, c]: [u64; 3]| {
+            let doubled = || format.fma(twice(a), b, twice(c), round);
+            finish(format.flush_if_tiny(ftz, format.fma(a, b, c, round), doubled))
+        };
         match self.instruction.opcode {
             Fadd | Dadd | Hadd2 => self.map_floats(|_, [a, b]| finish(format.add(a, b, round))),
-            Dmul | Hmul2 => self.map_floats(|_, [a, b]| finish(format.mul(a, b, round))),
+            Dmul | Hmul2 => self.map_floats(|_, [a, b]| {
+                let doubled = || format.mul(twice(a), b, round);
+                finish(format.flush_if_tiny(ftz, format.mul(a, b, round), doubled))
+            }),
             Fmul => {
                 let scale = match self.get() {
                     Scale::One => 1.0,
@@ -102,13 +110,16 @@ impl Step<'_> {
                 };
                 // Exact in f64, so there is one rounding.
                 let product = |a, b| format.value(a) * format.value(b) * scale;
-                self.map_floats(|_, [a, b]| finish(format.round(product(a, b), round)));
+                self.map_floats(|_, [a, b]| {
+                    let doubled = || format.round(2.0 * product(a, b), round);
+                    finish(format.flush_if_tiny(ftz, format.round(product(a, b), round), doubled))
+                });
             }
             Hfma2 if self.has(OutOfBounds) => self.map_floats(|_, [a, b, c]| {
-                let is_marked = a == OUT_OF_BOUNDS_NAN || b == OUT_OF_BOUNDS_NAN;
-                if is_marked { 0 } else { finish(format.fma(a, b, c, round)) }
+                let is_marked = [a, b].iter().any(|x| x & !format.sign() == OUT_OF_BOUNDS_NAN);
+                if is_marked { 0 } else { fused([a, b, c]) }
             }),
-            _ => self.map_floats(|_, [a, b, c]| finish(format.fma(a, b, c, round))),
+            _ => self.map_floats(|_, sources| fused(sources)),
         }
     }
 

@@ -40,7 +40,9 @@ impl Step<'_, '_, '_> {
     /// The source, made integral if the rounding asks for that.
     fn float_source(&self, ty: Type, packed: u128, index: u32) -> f64 {
         let format = Format::of(ty);
-        let value = format.value(format.flush(format.element(packed, index), self.flushes(format)));
+        // On hardware, a subnormal still rounds away from zero to the least half.
+        let flushes = self.flushes(format) && self.modifiers.ty() != Type::F16;
+        let value = format.value(format.flush(format.element(packed, index), flushes));
         match self.modifiers.rounding() {
             Some(Rounding::Rni) => value.round_ties_even(),
             Some(Rounding::Rzi) => value.trunc(),

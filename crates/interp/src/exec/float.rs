@@ -3,8 +3,11 @@
 use ptx::{Flag, Mode, Opcode};
 
 use super::Step;
-use crate::error::{Result, fail};
+use crate::error::Result;
 use crate::format::{Exact, Format, direction};
+
+/// The NaN with which tensor copies fill what lies outside a tensor of halves.
+const OUT_OF_BOUNDS: u64 = 0x7ff7;
 
 /// The smaller or the larger. A NaN loses to a number, and -0 is less than +0.
 pub(super) fn extreme(a: f64, b: f64, wants_larger: bool) -> f64 {
@@ -14,16 +17,23 @@ pub(super) fn extreme(a: f64, b: f64, wants_larger: bool) -> f64 {
 
 impl Step<'_, '_, '_> {
     pub(super) fn float(&mut self) -> Result<u128> {
-        if self.modifiers.has(Flag::Oob) {
-            fail!(Unsupported, "the interpreter does not run `fma.oob`");
+        let (ty, mut sources) = (self.modifiers.ty(), self.sources()?);
+        let (format, flushes) = (Format::of(ty), self.flushes_operands());
+        if format == Format::F64 && flushes {
+            // These approximations read only the upper word.
+            sources[0] &= !0 << 32;
         }
-        let (ty, sources) = (self.modifiers.ty(), self.sources()?);
-        let (format, flushes) = (Format::of(ty), self.modifiers.has(Flag::Ftz));
         let element = |index| {
             let sources = sources.map(|x| format.flush(format.element(x, index), flushes));
             u128::from(self.scalar_float(format, sources)) << (index * format.bits())
         };
         Ok((0..ty.bits() / format.bits()).map(element).sum())
+    }
+
+    /// `.ftz` means nothing to a correctly rounded double.
+    fn flushes_operands(&self) -> bool {
+        self.modifiers.has(Flag::Ftz)
+            && (self.modifiers.ty() != ptx::Type::F64 || self.modifiers.has(Flag::Approx))
     }
 
     fn scalar_float(&mut self, format: Format, bits: [u64; 3]) -> u64 {
@@ -39,6 +49,11 @@ impl Step<'_, '_, '_> {
             Add => Exact::Sum(a, b),
             Sub => Exact::Sum(a, -b),
             Mul => Exact::Product(a, b),
+            Fma if self.modifiers.has(Flag::Oob)
+                && bits[..2].iter().any(|factor| factor & !sign == OUT_OF_BOUNDS) =>
+            {
+                return 0;
+            }
             Fma | Mad => Exact::Fused(a, b, c),
             // The reciprocal of such a divisor is subnormal, and `div.approx` flushes it.
             Div if is_approximate && b.abs() > 2f64.powi(126) => {
@@ -57,8 +72,7 @@ impl Step<'_, '_, '_> {
         };
         let instruction = (self.opcode, self.modifiers, format);
         let exact = self.grid.choices.vary(instruction, a, exact, &mut self.thread.products);
-        let (round, flushes) =
-            (direction(self.modifiers.rounding()), self.modifiers.has(Flag::Ftz));
+        let (round, flushes) = (direction(self.modifiers.rounding()), self.flushes_operands());
         self.limit(format, format.round_and_flush(exact, round, flushes))
     }
 
