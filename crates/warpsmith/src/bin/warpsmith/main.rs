@@ -1,13 +1,26 @@
 //! The `warpsmith` command. Called through a link that has a tool's name, it is that tool.
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod arguments;
 mod files;
+mod interrupts;
+mod kernels;
 mod ptxas;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::{env, panic, process};
+
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: allocator::HugePages = allocator::HugePages;
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code, reason = "declares nothing; the static unwinder saves loading a library")]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+unsafe extern "C" {}
 
 /// The status with which ptxas fails.
 const FAILURE: i32 = 255;
@@ -21,11 +34,13 @@ Usage: warpsmith <command> [arguments]
 
 Commands:
   ptxas    Compile PTX to a cubin, with the options of NVIDIA's ptxas
+  run      Launch a kernel on the GPU, or in an emulator if there is none
+  verify   Check that compiled code computes what its PTX means
 
 Example:
   warpsmith ptxas -arch=sm_90 kernel.ptx -o kernel.cubin
 
-A link to this program that is named after a command runs that command.
+A link to this program that is named ptxas runs that command.
 See `warpsmith <command> --help` for its options, and `warpsmith --version`.
 ";
 
@@ -51,6 +66,7 @@ fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
     }
     match arguments.next().unwrap_or_default().to_string_lossy().as_ref() {
         "ptxas" => ptxas::run(arguments.collect()),
+        name @ ("run" | "verify") => kernels::run(name, arguments.collect()),
         "" | "help" | "--help" | "-h" => print(USAGE),
         "--version" | "-V" => print(&format!("warpsmith {VERSION}\n")),
         unknown => {

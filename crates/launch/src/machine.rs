@@ -1,0 +1,128 @@
+//! What the GPU, the emulator and the interpreter have in common, and running a plan on one.
+
+use std::time::Duration;
+
+use crate::{Launch, Plan, Result};
+
+/// Something that has a module loaded and can run its kernels.
+pub trait Machine {
+    /// Makes a buffer holding `bytes`, and gives its address.
+    fn allocate(&mut self, bytes: &[u8]) -> Result<u64>;
+    /// The address and size of one of the module's variables.
+    fn variable(&self, name: &str) -> Option<(u64, usize)>;
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result;
+    fn read(&mut self, address: u64, size: usize) -> Result<Vec<u8>>;
+    /// Runs a kernel to its end. Only a GPU gives a time.
+    fn launch(&mut self, launch: &Launch<'_>) -> Result<Option<Duration>>;
+}
+
+/// What a plan left behind.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// Of each buffer.
+    pub contents: Vec<Vec<u8>>,
+    pub addresses: Vec<u64>,
+    /// Of each launch.
+    pub times: Vec<Option<Duration>>,
+}
+
+/// Places the buffers, runs the launches in order, and reads the buffers back.
+pub fn execute(plan: &Plan, machine: &mut dyn Machine) -> Result<Outcome> {
+    let mut outcome = Outcome::default();
+    for buffer in &plan.buffers {
+        let (name, given) = (&buffer.name, buffer.initial.len());
+        outcome.addresses.push(match buffer.symbol.then(|| machine.variable(name)) {
+            None => machine.allocate(&buffer.initial)?,
+            Some(Some((address, size))) if size == given => {
+                machine.write(address, &buffer.initial)?;
+                address
+            }
+            Some(Some((_, size))) => {
+                return Err(format!("the variable {name} has {size} bytes, not {given}"));
+            }
+            Some(None) => return Err(format!("the module has no variable {name}")),
+        });
+    }
+    for call in &plan.calls {
+        let args: Vec<_> = call.args.iter().map(|arg| arg.bytes(&outcome.addresses)).collect();
+        outcome.times.push(machine.launch(&Launch {
+            kernel: &call.kernel,
+            grid: call.grid,
+            block: call.block,
+            dynamic_shared_bytes: call.dynamic_shared_bytes,
+            args: &args,
+        })?);
+    }
+    for (buffer, &address) in plan.buffers.iter().zip(&outcome.addresses) {
+        outcome.contents.push(machine.read(address, buffer.initial.len())?);
+    }
+    Ok(outcome)
+}
+
+impl Machine for emu::Device {
+    fn allocate(&mut self, bytes: &[u8]) -> Result<u64> {
+        Ok(self.allocate(bytes))
+    }
+
+    fn variable(&self, name: &str) -> Option<(u64, usize)> {
+        self.variable(name)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result {
+        self.memory(address, bytes.len()).map_err(message)?.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&mut self, address: u64, size: usize) -> Result<Vec<u8>> {
+        Ok(self.memory(address, size).map_err(message)?.to_vec())
+    }
+
+    fn launch(&mut self, launch: &Launch<'_>) -> Result<Option<Duration>> {
+        self.launch(launch, None).map(|_| None).map_err(message)
+    }
+}
+
+/// A module on a GPU, with the memory that was allocated for it.
+pub struct OnGpu<'gpu> {
+    gpu: &'gpu gpu::Gpu,
+    module: gpu::Module<'gpu>,
+    allocations: Vec<gpu::Memory<'gpu>>,
+}
+
+impl<'gpu> OnGpu<'gpu> {
+    pub fn load(gpu: &'gpu gpu::Gpu, cubin: &[u8]) -> Result<Self> {
+        let module = gpu::Module::load(gpu, cubin).map_err(message)?;
+        Ok(Self { gpu, module, allocations: Vec::new() })
+    }
+}
+
+impl Machine for OnGpu<'_> {
+    fn allocate(&mut self, bytes: &[u8]) -> Result<u64> {
+        let memory = self.gpu.allocate(bytes).map_err(message)?;
+        let address = memory.address();
+        self.allocations.push(memory);
+        Ok(address)
+    }
+
+    fn variable(&self, name: &str) -> Option<(u64, usize)> {
+        self.module.variable(name)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result {
+        self.gpu.write(address, bytes).map_err(message)
+    }
+
+    fn read(&mut self, address: u64, size: usize) -> Result<Vec<u8>> {
+        self.gpu.read(address, size).map_err(message)
+    }
+
+    fn launch(&mut self, launch: &Launch<'_>) -> Result<Option<Duration>> {
+        let Launch { kernel, grid, block, dynamic_shared_bytes, args } = *launch;
+        let launch = gpu::Launch { kernel, grid, block, dynamic_shared_bytes, args };
+        self.module.launch(&launch).map(Some).map_err(message)
+    }
+}
+
+pub(crate) fn message(error: impl std::error::Error) -> String {
+    error.to_string()
+}
