@@ -47,7 +47,7 @@ fn openings(instruction: &Instruction) -> Vec<Opening> {
     });
     // A skipped store would leave the last trial's word, and all threads must join in the rest.
     let takes_guard = !matches!(opcode, Opcode::Sts | Opcode::Stg | Opcode::Bar | Opcode::Shfl)
-        && (sm90::is_uniform(opcode) || !instruction.dsts.iter().any(|dst| *dst == UR));
+        && (sm90::is_uniform(opcode) || !instruction.dsts.contains(&UR));
     let file = if sm90::is_uniform(opcode) { UP.kind } else { P.kind };
     let guard = takes_guard.then_some(Opening { place: Place::Guard, file, width: 1 });
     let is_open = |opening: &Opening| [R, P, UR, UP].iter().any(|any| any.kind == opening.file);

@@ -161,7 +161,7 @@ impl Allocator<'_> {
             })
         };
         let is_unplaced = words.iter().all(|&word| self.register_of(word) == NOWHERE);
-        if home != NOWHERE && home % width == 0 && is_unplaced && is_clear(home) {
+        if home != NOWHERE && home.is_multiple_of(width) && is_unplaced && is_clear(home) {
             return home;
         }
         let is_full = (self.free & !held).len() < width.into();
@@ -221,7 +221,7 @@ impl Allocator<'_> {
     pub fn gather_tuple(&mut self, words: &[Value], held: &mut RegisterSet) {
         let mut first = self.register_of(words[0]);
         if first == NOWHERE
-            || first % words.len() as u8 != 0
+            || !first.is_multiple_of(words.len() as u8)
             || words.iter().zip(first..).any(|(&word, at)| self.register_of(word) != at)
         {
             first = self.clear_window(words, *held, RegisterSet::EMPTY);
