@@ -104,8 +104,8 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[D], &[slot(Place::Barrier(24))]),
     form(Bmov, 0x356).mods(&[suffix!(".32")]).operands(&[slot(Place::Barrier(24))], &[reg(32)]),
     unconditional(Yield, 0x946),
-    form(UcgabarArv, 0x9c7).fixed(91, 1),
-    form(UcgabarWait, 0xdc7).fixed(91, 1),
+    form(UcgabarArv, 0x9c7).uniform().fixed(91, 1),
+    form(UcgabarWait, 0xdc7).uniform().fixed(91, 1),
     form(Preexit, 0x82d),
     form(Acqbulk, 0x82e),
 
