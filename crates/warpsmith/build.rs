@@ -8,6 +8,11 @@ use std::{fs, io};
 const CRATES: [&str; 7] = ["warpsmith", "ptx", "lower", "ir", "codegen", "sass", "cubin"];
 
 fn main() -> io::Result<()> {
+    // Most inputs compile in less time than a process takes to start, and relocating the command's
+    // tables would be a good part of that.
+    if std::env::var("TARGET").is_ok_and(|target| target.ends_with("-linux-gnu")) {
+        println!("cargo::rustc-link-arg-bins=-no-pie");
+    }
     let mut hasher = DefaultHasher::new();
     hasher.write(env!("CARGO_PKG_VERSION").as_bytes());
     for name in CRATES {

@@ -2,6 +2,9 @@
 
 mod emulate;
 mod fuzz;
+mod growth;
+mod latencies;
+mod mutants;
 
 use std::process::ExitCode;
 
@@ -10,11 +13,21 @@ fn main() -> ExitCode {
         .about("Chores of the warpsmith project")
         .subcommand_required(true)
         .subcommand(emulate::command())
+        .subcommand(forms::command())
         .subcommand(fuzz::command())
+        .subcommand(growth::command())
+        .subcommand(growth::giant_command())
+        .subcommand(latencies::command())
+        .subcommand(mutants::command())
         .get_matches();
     let outcome = match matches.subcommand() {
         Some(("emulate", arguments)) => emulate::run(arguments),
+        Some(("forms", arguments)) => forms::run(arguments),
         Some(("fuzz", arguments)) => fuzz::run(arguments),
+        Some(("growth", arguments)) => growth::run(arguments),
+        Some(("giant", arguments)) => growth::write_giant(arguments),
+        Some(("latencies", arguments)) => latencies::run(arguments),
+        Some(("mutants", arguments)) => mutants::run(arguments),
         _ => unreachable!("clap requires one of the subcommands"),
     };
     match outcome {

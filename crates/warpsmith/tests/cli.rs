@@ -281,6 +281,7 @@ fn passes_can_be_timed_and_dumped() {
     );
     assert!(folder.passes("-arch=sm_90 k.ptx --dump-after=all").contains("// after ssa\n"));
     assert!(folder.cubin("-arch=sm_90 k.ptx --serialize") != folder.cubin("-arch=sm_90 k.ptx"));
+    assert!(folder.cubin("-arch=sm_90 k.ptx --verify") == folder.cubin("-arch=sm_90 k.ptx"));
 }
 
 #[cfg(unix)]

@@ -1,0 +1,42 @@
+//! Without a GPU: every form against the answers that one gave.
+
+use warpsmith_forms::{all_forms, check_emulator, check_interpreter, command, run, support_table};
+
+fn assert_none(failures: &[String]) {
+    let shown = failures[..failures.len().min(40)].join("\n");
+    let advice = "`cargo xtask forms compare --emulator --only TEXT` shows the operands";
+    assert!(failures.is_empty(), "{} forms fail; {advice}\n{shown}", failures.len());
+}
+
+#[test]
+fn the_interpreter_gives_the_answers_of_the_hardware() {
+    assert_none(&check_interpreter(&all_forms()));
+}
+
+#[test]
+fn compiled_code_gives_the_answers_of_the_hardware() {
+    assert_none(&check_emulator(&all_forms()));
+}
+
+#[test]
+fn the_table_of_supported_ptx_is_current() {
+    let is_current = include_str!("../../../docs/ptx-support.md") == support_table(&all_forms());
+    assert!(is_current, "run `cargo xtask forms table > docs/ptx-support.md`");
+}
+
+/// Its code for these relies on `REDUX` finishing in order, and on the sign of an upper half.
+#[test]
+fn the_emulator_runs_what_only_ptxas_writes() {
+    let Some(ptxas) = testkit::cuda_tool("ptxas") else { return };
+    let words = [
+        "forms",
+        "compare",
+        "--emulator",
+        "--rows=512",
+        "--only=redux.sync.add",
+        "--only=max.NaN.xorsign.abs.f16 ",
+        "--ptxas",
+    ];
+    let matches = command().get_matches_from(words.into_iter().chain(ptxas.to_str()));
+    assert_eq!(run(&matches), Ok(true));
+}
