@@ -20,7 +20,6 @@ mod host;
 mod options;
 mod output;
 
-
 pub use diagnostic::{Diagnostic, Error, Location, Severity};
 pub use host::{Host, Progress};
 pub use options::{Arch, Debugging, Options};
