@@ -58,8 +58,8 @@ fn square(random: &mut Random, format: Format) -> u64 {
     let width = format.fraction_bits + 2;
     let offset = 8 * (random.below(1 << 14) as i128 - (1 << 13)) + 1;
     let lift = |root: i128, bit| root + (((root * root - offset) >> bit & 1) << (bit - 1));
-    let root =
-        (3..width + 2).fold(1, lift) * [1, -1][random.below(2) as usize] & i128::from(ones(width));
+    let root = ((3..width + 2).fold(1, lift) * [1, -1][random.below(2) as usize])
+        & i128::from(ones(width));
     with_digits(random, format, (root * root - offset) as u128 >> width) & ones(format.bits() - 1)
 }
 

@@ -23,9 +23,9 @@ pub(crate) fn load(name: &str, path: &str, read: ReadFile<'_>) -> Result<Buffer>
 /// Makes a buffer of the array in a file.
 pub fn parse(name: &str, file: &[u8]) -> Result<Buffer> {
     let damaged = "its header is damaged";
-    let (length, rest) = match file.strip_prefix(MAGIC).ok_or("it is not a .npy file")? {
-        &[1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
-        &[2 | 3, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
+    let (length, rest) = match *file.strip_prefix(MAGIC).ok_or("it is not a .npy file")? {
+        [1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
+        [2 | 3, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
         _ => return Err("its format is not version 1, 2 or 3".to_owned()),
     };
     let (header, data) = rest.split_at_checked(length as usize).ok_or(damaged)?;
