@@ -9,19 +9,22 @@ pub struct Instruction {
     pub modifiers: Modifiers,
     /// Where its mnemonic starts in the source.
     pub offset: u32,
+    /// A register, perhaps with `NEGATED`; or `NO_GUARD`.
     pub(crate) guard: u32,
-    pub(crate) negated_guard: bool,
     pub(crate) first_operand: u32,
     pub(crate) operand_count: u8,
 }
 
 impl Instruction {
     pub(crate) const NO_GUARD: u32 = u32::MAX;
+    pub(crate) const NEGATED: u32 = 1 << 31;
 
     pub const fn guard(&self) -> Option<Guard> {
         match self.guard {
             Self::NO_GUARD => None,
-            index => Some(Guard { reg: RegId(index), negated: self.negated_guard }),
+            bits => {
+                Some(Guard { reg: RegId(bits & !Self::NEGATED), negated: bits >= Self::NEGATED })
+            }
         }
     }
 
@@ -52,12 +55,12 @@ pub enum Operand {
     Sink,
     /// `[base+offset]`; or a variable named without brackets, which stands for its address.
     Address(Address),
-    /// `{a, b}` or a vector register. Braces around a single scalar are dropped.
+    /// `{a, b}` or a vector register. Braces around a single scalar are dropped, but a matrix
+    /// fragment or a list of coordinates is always a vector.
     Vector(List),
     /// `d|p`: two elements, each `Reg` or `Sink`.
     Pair(List),
-    /// The results or arguments of a call, a table of targets, or the `[texture, coordinates]` of
-    /// an unchecked instruction.
+    /// The results or arguments of a call, a table of targets, or `[map, coordinates]`.
     List(List),
     Label(LabelId),
     /// A function, with any alias followed.

@@ -17,6 +17,7 @@ mod diagnostic;
 mod instruction;
 mod isa;
 mod limits;
+mod matrix;
 mod modifiers;
 mod module;
 mod names;
@@ -27,8 +28,10 @@ mod types;
 
 pub use diagnostic::{Diagnostic, Severity, Span};
 pub use instruction::{Address, Base, Guard, Instruction, List, Operand, Selector};
+pub use matrix::{Layout, Matrix, Shape};
 pub use modifiers::{
-    CacheOp, Compare, Eviction, Flag, Mode, Modifiers, Operation, Proxy, Rounding, Scope, Semantics,
+    CacheOp, Compare, Completion, Eviction, Flag, Mode, Modifiers, Operation, Proxy, Rounding,
+    Scope, Semantics,
 };
 pub use module::{
     Arch, ArchSuffix, Directives, FuncId, Function, Initializer, Label, LabelId, Linkage, LocalId,

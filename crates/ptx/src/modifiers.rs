@@ -1,6 +1,7 @@
 //! The dotted words after an opcode, sorted into typed fields.
 
 use crate::types::{Space, Type, words};
+use crate::{Layout, Opcode, Shape};
 
 words! {
     /// A rounding mode. Those ending in `i` round to an integral value.
@@ -64,6 +65,15 @@ words! {
         Shr7 = "shr7", Shr15 = "shr15",
         // griddepcontrol
         LaunchDependents = "launch_dependents", Wait = "wait",
+        // wmma.load, wmma.store
+        A = "a", B = "b", C = "c", D = "d",
+        // tensor copies; `.tile` is the default, and arrives as no mode
+        Im2col = "im2col", Im2colNoOffs = "im2col_no_offs",
+        // tensormap.replace
+        GlobalAddress = "global_address", Rank = "rank", BoxDim = "box_dim",
+        GlobalDim = "global_dim", GlobalStride = "global_stride", ElementStride = "element_stride",
+        Elemtype = "elemtype", InterleaveLayout = "interleave_layout",
+        SwizzleMode = "swizzle_mode", FillMode = "fill_mode",
     }
 }
 
@@ -99,13 +109,28 @@ words! {
         MbarrierInit = "mbarrier_init", SyncRestrict = "sync_restrict::shared::cluster",
         SyncRestrictCta = "sync_restrict::shared::cta", PlusOne = "po", Mask = "mask",
         ParamEntry = "param::entry", ParamFunc = "param::func",
+        /// `.sp`, and also `.sp::ordered_metadata`.
+        Sparse = "sp",
+        OrderedMetadata = "sp::ordered_metadata", Trans = "trans",
+        Multicast = "multicast::cluster", Read = "read", NoInc = "noinc",
+        NoComplete = "noComplete", ExpectTx = "expect_tx", Parity = "parity", AccF32 = "acc::f32",
+        CompleteTx = "mbarrier::complete_tx::bytes", BulkGroup = "bulk_group",
     }
 }
+
+/// How the end of an asynchronous operation is made known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    Mbarrier,
+    BulkGroup,
+}
+
+pub(crate) const FLAG_BYTES: usize = 6;
 
 /// The modifiers of one instruction. What was not written is `None`: no default is filled in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Modifiers {
-    flags: u32,
+    flags: [u8; FLAG_BYTES],
     types: [Option<Type>; 4],
     spaces: [Option<Space>; 2],
     l2_evictions: [Option<Eviction>; 2],
@@ -118,13 +143,16 @@ pub struct Modifiers {
     mode: Option<Mode>,
     cache: Option<CacheOp>,
     proxy: Option<Proxy>,
-    vector_log2: u8,
-    prefetch_units: u8,
+    /// From the low end: the logarithm of the vector's length (2 bits), the prefetch size (2 bits),
+    /// and the number of matrices or dimensions.
+    sizes: u8,
+    /// A packed shape, with two bits for each layout above it.
+    geometry: u16,
 }
 
 impl Modifiers {
     pub const fn has(self, flag: Flag) -> bool {
-        self.flags >> flag as u32 & 1 != 0
+        self.flags[flag as usize / 8] >> (flag as u8 % 8) & 1 != 0
     }
 
     /// The first type: the only one of most instructions, the destination's for `cvt` and `set`.
@@ -160,7 +188,37 @@ impl Modifiers {
 
     /// The `N` of `.vN`, or 1.
     pub const fn vector(self) -> u32 {
-        1 << self.vector_log2
+        1 << (self.sizes & 3)
+    }
+
+    /// The `N` of `.xN`, or 0.
+    pub const fn matrices(self) -> u32 {
+        self.sizes as u32 >> 4
+    }
+
+    /// The `N` of `.Nd`, or 0.
+    pub const fn dimensions(self) -> u32 {
+        self.sizes as u32 >> 4
+    }
+
+    /// # Panics
+    /// If the instruction has no shape.
+    pub const fn shape(self) -> Shape {
+        Shape::unpack(self.geometry).expect("this opcode has a shape")
+    }
+
+    /// The layouts in the order written: those of A and B, or of the matrix that is moved.
+    pub const fn layouts(self) -> [Option<Layout>; 2] {
+        const CODES: [Option<Layout>; 4] = [None, Some(Layout::Row), Some(Layout::Col), None];
+        [CODES[self.geometry as usize >> 12 & 3], CODES[self.geometry as usize >> 14]]
+    }
+
+    pub const fn completion(self) -> Option<Completion> {
+        match (self.has(Flag::CompleteTx), self.has(Flag::BulkGroup)) {
+            (true, _) => Some(Completion::Mbarrier),
+            (_, true) => Some(Completion::BulkGroup),
+            _ => None,
+        }
     }
 
     pub const fn rounding(self) -> Option<Rounding> {
@@ -210,17 +268,23 @@ impl Modifiers {
 
     /// The size in `.L2::64B`, `.L2::128B` or `.L2::256B`.
     pub const fn prefetch_bytes(self) -> Option<u32> {
-        if self.prefetch_units == 0 { None } else { Some(self.prefetch_units as u32 * 64) }
+        match self.sizes >> 2 & 3 {
+            0 => None,
+            code => Some(32 << code),
+        }
     }
 
     pub(crate) fn set(&mut self, flag: Flag) {
-        self.flags |= 1 << flag as u32;
+        self.flags[flag as usize / 8] |= 1 << (flag as u8 % 8);
     }
 
-    /// Records one word, and says whether it is known. `compares` picks the meaning of `.lo` and
-    /// `.hi`.
-    pub(crate) fn add(&mut self, word: &str, compares: bool) -> bool {
+    /// Records one word, and says whether it is known.
+    pub(crate) fn add(&mut self, word: &str, opcode: Opcode) -> bool {
+        let compares = matches!(opcode, Opcode::Set | Opcode::Setp);
         let word = match word {
+            // These leave no choice.
+            "tile" | "b1024" => return true,
+            "popc" if opcode != Opcode::BarrierRed => return true,
             "lo" if compares => "lt",
             "hi" if compares => "gt",
             "ls" => "le",
@@ -238,15 +302,26 @@ impl Modifiers {
             self.set(flag);
             if matches!(flag, Flag::ParamEntry | Flag::ParamFunc) {
                 append(&mut self.spaces, Space::Param);
+            } else if flag == Flag::OrderedMetadata {
+                self.set(Flag::Sparse);
             }
         } else if let Some(priority) = eviction("L2::") {
             append(&mut self.l2_evictions, priority);
         } else if let Some(index) = ["v2", "v4", "v8"].iter().position(|&size| size == word) {
-            self.vector_log2 = index as u8 + 1;
+            self.sizes |= index as u8 + 1;
         } else if let Some(index) =
             ["L2::64B", "L2::128B", "L2::256B"].iter().position(|&size| size == word)
         {
-            self.prefetch_units = 1 << index;
+            self.sizes |= (index as u8 + 1) << 2;
+        } else if let [b'x', digit @ (b'1' | b'2' | b'4')] | [digit @ b'1'..=b'5', b'd'] =
+            word.as_bytes()
+        {
+            self.sizes |= (digit - b'0') << 4;
+        } else if let Some(shape) = Shape::from_name(word) {
+            self.geometry |= shape.pack();
+        } else if let Some(layout) = Layout::from_name(word) {
+            self.geometry |=
+                (layout as u16 + 1) << if self.layouts()[0].is_none() { 12 } else { 14 };
         } else {
             return fill(&mut self.rounding, Rounding::from_name(word))
                 || fill(&mut self.compare, Compare::from_name(word))

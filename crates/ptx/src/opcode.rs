@@ -111,22 +111,101 @@ words! {
         Vadd4 = "vadd4", Vsub4 = "vsub4", Vavrg4 = "vavrg4", Vabsdiff4 = "vabsdiff4",
         Vmin4 = "vmin4", Vmax4 = "vmax4", Vset4 = "vset4",
 
+        /// `D, A, B, C`, each a `Vector` of `Reg`s and `Imm`s (in `D`, `Sink`s); with `Flag::Sparse`
+        /// then `metadata, Imm selector`. One-bit forms count ones after their `Operation`.
+        Mma = "mma",
+        /// `Vector, Address {, stride}`, for [`Modifiers::matrix`](crate::Modifiers::matrix).
+        WmmaLoad = "wmma.load",
+        /// `Address, Vector {, stride}`.
+        WmmaStore = "wmma.store",
+        /// As `mma`.
+        WmmaMma = "wmma.mma",
+        /// `Vector D, A, descriptor of B`, where `A` is a `Vector` or a descriptor; with
+        /// `Flag::Sparse` then `metadata, Imm selector`; then `scale-d` (`Reg`, `Not` or `Imm`). Float
+        /// forms go on with the `Imm` scales of A and B (1, or -1 in 32 bits), and 16-bit ones with
+        /// the `Imm` transposes of A, if it is a descriptor, and of B.
+        WgmmaMma = "wgmma.mma_async",
+        WgmmaFence = "wgmma.fence", WgmmaCommitGroup = "wgmma.commit_group",
+        /// `Imm`.
+        WgmmaWaitGroup = "wgmma.wait_group",
+        /// `Vector, Address`, with one element for each matrix.
+        Ldmatrix = "ldmatrix",
+        /// `Address, Vector`.
+        Stmatrix = "stmatrix",
+        Movmatrix = "movmatrix",
+
+        /// `Address to, Address from, Imm size {, rest} {, policy}`. `rest` is the size of the source
+        /// (a 32-bit `Reg` or `Imm`), or a predicate (`Reg` or `Not`) that says to ignore it.
+        CpAsync = "cp.async",
+        CpAsyncCommitGroup = "cp.async.commit_group",
+        /// `Imm`.
+        CpAsyncWaitGroup = "cp.async.wait_group",
+        CpAsyncWaitAll = "cp.async.wait_all",
+        /// `Address`.
+        CpAsyncMbarrierArrive = "cp.async.mbarrier.arrive",
+        /// `Address to, Address from, size {, Address mbarrier} {, mask} {, policy}`. The barrier
+        /// comes with `Completion::Mbarrier`, and the 16-bit mask with `Flag::Multicast`.
+        CpAsyncBulk = "cp.async.bulk",
+        /// As `cp.async.bulk`.
+        CpReduceAsyncBulk = "cp.reduce.async.bulk",
+        /// `Address, size {, policy}`.
+        CpAsyncBulkPrefetch = "cp.async.bulk.prefetch",
+        /// To shared memory: `Address to, tensor, Address mbarrier {, Vector offsets} {, mask}
+        /// {, policy}`, with 16-bit offsets under `Mode::Im2col`. From it: `tensor, Address from
+        /// {, policy}`. A tensor is `List(Address of the map, Vector of coordinates)`, and the map's
+        /// address is generic.
+        CpAsyncBulkTensor = "cp.async.bulk.tensor",
+        /// `tensor, Address from {, policy}`.
+        CpReduceAsyncBulkTensor = "cp.reduce.async.bulk.tensor",
+        /// `tensor {, Vector offsets} {, policy}`.
+        CpAsyncBulkPrefetchTensor = "cp.async.bulk.prefetch.tensor",
+        CpAsyncBulkCommitGroup = "cp.async.bulk.commit_group",
+        /// `Imm`.
+        CpAsyncBulkWaitGroup = "cp.async.bulk.wait_group",
+        /// `Address, a, Address mbarrier`. With `.vN`, `a` is a `Vector`.
+        StAsync = "st.async",
+        /// `Address, b, Address mbarrier`.
+        RedAsync = "red.async",
+
+        /// `Address, count`.
+        MbarrierInit = "mbarrier.init",
+        /// `Address`.
+        MbarrierInval = "mbarrier.inval",
+        /// `Address, bytes`.
+        MbarrierExpectTx = "mbarrier.expect_tx",
+        MbarrierCompleteTx = "mbarrier.complete_tx",
+        /// `state, Address {, count}`. `state` may be `Sink`. With `Flag::ExpectTx` the count is of
+        /// bytes, and one thread arrives.
+        MbarrierArrive = "mbarrier.arrive",
+        MbarrierArriveDrop = "mbarrier.arrive_drop",
+        /// `p, Address, state`; with `Flag::Parity`, a 32-bit parity in place of the state.
+        MbarrierTestWait = "mbarrier.test_wait",
+        /// As `mbarrier.test_wait`, then `{, nanoseconds}`.
+        MbarrierTryWait = "mbarrier.try_wait",
+        /// `d, state`.
+        MbarrierPendingCount = "mbarrier.pending_count",
+
+        /// `Address {, Imm dimension}, value`. The [`Mode`](crate::Mode) is the field.
+        TensormapReplace = "tensormap.replace",
+        /// `Address to, Address from, Imm`.
+        TensormapCpFenceproxy = "tensormap.cp_fenceproxy",
+        /// `d, Address`. With `.vN`, `d` is a `Vector`.
+        MultimemLdReduce = "multimem.ld_reduce",
+        /// `Address, b`.
+        MultimemSt = "multimem.st",
+        MultimemRed = "multimem.red",
+
         // From here on, opcodes are recognised but not checked.
-        CpAsync = "cp.async", CpAsyncBulk = "cp.async.bulk", CpReduceAsync = "cp.reduce.async",
-        StAsync = "st.async", StBulk = "st.bulk", RedAsync = "red.async",
-        Mbarrier = "mbarrier", Multimem = "multimem", Tensormap = "tensormap",
-        Mma = "mma", Wmma = "wmma", Wgmma = "wgmma", Tcgen05 = "tcgen05",
-        Ldmatrix = "ldmatrix", Stmatrix = "stmatrix", Movmatrix = "movmatrix",
-        Clusterlaunchcontrol = "clusterlaunchcontrol",
+        StBulk = "st.bulk", Tcgen05 = "tcgen05", Clusterlaunchcontrol = "clusterlaunchcontrol",
         Tex = "tex", Tld4 = "tld4", Txq = "txq", Istypep = "istypep",
         Suld = "suld", Sust = "sust", Sured = "sured", Suq = "suq",
     }
 }
 
 impl Opcode {
-    /// False for the tensor, asynchronous and texture instructions, of which only the names and the
+    /// False for the texture instructions and those of later chips, of which only the names and the
     /// target are checked.
     pub const fn is_checked(self) -> bool {
-        (self as u8) < Self::CpAsync as u8
+        (self as u8) < Self::StBulk as u8
     }
 }

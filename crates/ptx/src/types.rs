@@ -37,6 +37,7 @@ words! {
         U16x2 = "u16x2", S16x2 = "s16x2",
         E4m3x2 = "e4m3x2", E5m2x2 = "e5m2x2",
         U4 = "u4", S4 = "s4", U2 = "u2", S2 = "s2",
+        B1 = "b1", E4m3 = "e4m3", E5m2 = "e5m2",
         TexRef = "texref", SamplerRef = "samplerref", SurfRef = "surfref",
     }
 }
@@ -47,10 +48,10 @@ impl Type {
     pub const fn bits(self) -> u32 {
         use Type::*;
         match self {
-            Pred => 1,
+            Pred | B1 => 1,
             U2 | S2 => 2,
             U4 | S4 => 4,
-            B8 | U8 | S8 => 8,
+            B8 | U8 | S8 | E4m3 | E5m2 => 8,
             B16 | U16 | S16 | F16 | Bf16 | E4m3x2 | E5m2x2 => 16,
             B32 | U32 | S32 | F32 | Tf32 | F16x2 | Bf16x2 | U16x2 | S16x2 => 32,
             B64 | U64 | S64 | F64 | F32x2 | TexRef | SamplerRef | SurfRef => 64,
@@ -86,6 +87,7 @@ impl Type {
     pub const fn is_float(self) -> bool {
         use Type::*;
         matches!(self, F16 | F16x2 | Bf16 | Bf16x2 | Tf32 | F32 | F32x2 | F64 | E4m3x2 | E5m2x2)
+            || matches!(self, E4m3 | E5m2)
     }
 
     /// A texture, sampler or surface reference.

@@ -234,3 +234,22 @@ fn deep_nesting_and_floods_of_errors_are_cut_short() {
     }
     assert_eq!(parse(kernel_with(&"nop;".repeat(1000)).as_bytes()).unwrap_err().len(), 20);
 }
+
+#[test]
+fn tensor_modifiers_are_typed() {
+    let source =
+        ".version 9.0 .target sm_90a .entry k() { .reg .v4 .b32 w; .reg .b64 d; .reg .b32 r;
+        wgmma.mma_async.sp.sync.aligned.m64n16k32.f16.f16.f16 w, w, d, r, 1, 1, 1, -1, 0;
+        wmma.mma.sync.aligned.col.row.m32n8k16.f16.f16 w, {r,r,r,r,r,r,r,r}, {r,r,r,r,r,r,r,r}, w;
+        cp.async.bulk.tensor.1d.global.shared::cta.tile.bulk_group [d, {r}], [r]; }";
+    let module = parse(source.as_bytes()).unwrap();
+    let kernel = &module.functions[0];
+    let [wgmma, wmma, copy] = [0, 1, 2].map(|index| kernel.instructions[index].modifiers);
+    assert!(wgmma.shape() == Shape { m: 64, n: 16, k: 32 } && wgmma.has(Flag::Sparse));
+    assert_eq!(wmma.shape(), Shape { m: 32, n: 8, k: 16 });
+    assert_eq!(wmma.layouts(), [Some(Layout::Col), Some(Layout::Row)]);
+    assert_eq!((copy.dimensions(), copy.completion()), (1, Some(Completion::BulkGroup)));
+    assert_eq!((copy.space(), copy.source_space()), (Some(Space::Global), Some(Space::Shared)));
+    let Operand::List(tensor) = kernel.operands(&kernel.instructions[2])[0] else { panic!() };
+    assert!(matches!(kernel.elements(tensor), [Operand::Address(_), Operand::Vector(_)]));
+}

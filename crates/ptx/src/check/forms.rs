@@ -1,18 +1,19 @@
 //! The table of legal instructions.
 //!
 //! A row is `modifiers => operands`, then the oldest target and ISA version (in tenths) if they
-//! matter. Each modifier is a choice `a|b`, optional if it ends in `?`. Types must come in the order
+//! matter. Each modifier is a choice `a|b`, optional if it ends in `?`. Types, layouts and spaces must come in the order
 //! given, and the others may come in any. `$name` stands for a list in [`expand`], and `word@80/70`
 //! needs sm_80 and ISA 7.0. Each operand is a [`Role`](super::slot::Role), with the instruction's
 //! first type unless a colon gives another: `1` is its second type and `double` is twice its first.
-//! `.L2::cache_hint` adds an operand by itself.
+//! After a fragment, the colon names its matrix or what gives its length. `.im2col`,
+//! `.multicast::cluster` and `.L2::cache_hint` each add an operand by themselves.
 
 use crate::Opcode;
 use crate::isa::Since;
 
 pub struct Form {
     pub modifiers: &'static str,
-    pub operands: &'static str,
+    operands: &'static str,
     pub since: Since,
 }
 
@@ -22,6 +23,12 @@ macro_rules! forms {
     ($($modifiers:literal => $operands:literal $(, $arch:literal, $isa:literal)?;)*) => {
         &[$(Form { modifiers: $modifiers, operands: $operands, since: forms!(@since $($arch $isa)?) }),*]
     };
+}
+
+impl Form {
+    pub fn operands(&self) -> impl Iterator<Item = &'static str> {
+        self.operands.split_whitespace().flat_map(|word| expand(word).split(' '))
+    }
 }
 
 /// The list that `$name` stands for, or else the word itself.
@@ -56,6 +63,21 @@ pub fn expand(word: &'static str) -> &'static str {
         "$policy" => "L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchanged",
         "$hint" => "L2::cache_hint@80/74",
         "$fetch" => "L2::64B@75/74|L2::128B@75/74|L2::256B@80/74",
+        "$layout" => "row|col",
+        "$fp8" => "e4m3|e5m2",
+        "$byte" => "s8|u8",
+        "$nibble" => "s4|u4",
+        "$sp" => "sp|sp::ordered_metadata@80/85",
+        "$wmma" => "m16n16k16|m8n32k16@70/61|m32n8k16@70/61",
+        "$cta" => "shared|shared::cta@30/78",
+        "$tile" => "global|shared|shared::cta@30/78",
+        "$near" => "cta@80/80|cluster@90/80",
+        "$tx" => "mbarrier::complete_tx::bytes",
+        "$dims" => "1d|2d|3d|4d|5d",
+        "$mma" => "frag_d:d frag:a frag:b frag:c",
+        "$wgmma" => "frag_d:d frag|desc:a s:u64",
+        "$scales" => "imm:s32 imm:s32",
+        "$transposes" => "imm:s32? imm:s32",
         _ => word,
     }
 }
@@ -375,16 +397,170 @@ pub const fn of(opcode: Opcode) -> &'static [Form] {
         },
         Vset2 | Vset4 => forms! { "$word $word $order add?" => "video_d video_s video_s s", 30, 30; },
 
+        Mma => forms! {
+            "sync aligned m8n8k4 $layout $layout f16|f32 f16 f16 f16" => "$mma", 70, 64;
+            "sync aligned m8n8k4 $layout $layout f32 f16 f16 f32" => "$mma", 70, 64;
+            "sync aligned row col m16n8k8|m16n8k16@80/70 f16 f16 f16 f16" => "$mma", 75, 65;
+            "sync aligned row col m16n8k8|m16n8k16@80/70 f32 f16 f16 f32" => "$mma", 75, 65;
+            "sync aligned row col m16n8k8|m16n8k16 f32 bf16 bf16 f32" => "$mma", 80, 70;
+            "sync aligned row col m16n8k4|m16n8k8 f32 tf32 tf32 f32" => "$mma", 80, 70;
+            "sync aligned row col m16n8k32|m16n8k16@89/87 f32 $fp8 $fp8 f32" => "$mma", 89, 84;
+            "sync aligned row col m16n8k32|m16n8k16 f16 $fp8 $fp8 f16" => "$mma", 89, 87;
+            "sync aligned row col m8n8k4|m16n8k4@90/78|m16n8k8@90/78|m16n8k16@90/78 $round? f64 f64 f64 f64" => "$mma", 80, 70;
+            "sync aligned row col m8n8k16|m16n8k16@80/70|m16n8k32@80/70 satfinite? s32 $byte $byte s32" => "$mma", 75, 65;
+            "sync aligned row col m8n8k32|m16n8k32@80/70|m16n8k64@80/70 satfinite? s32 $nibble $nibble s32" => "$mma", 75, 65;
+            "sync aligned row col m8n8k128|m16n8k128@80/70|m16n8k256@80/70 xor|and@80/71 popc s32 b1 b1 s32" => "$mma", 75, 65;
+            "$sp sync aligned row col m16n8k16|m16n8k32 f16 f16 f16 f16" => "$mma s:b32 imm:u32", 80, 71;
+            "$sp sync aligned row col m16n8k16|m16n8k32 f32 f16 f16 f32" => "$mma s:b32 imm:u32", 80, 71;
+            "$sp sync aligned row col m16n8k16|m16n8k32 f32 bf16 bf16 f32" => "$mma s:b32 imm:u32", 80, 71;
+            "$sp sync aligned row col m16n8k8|m16n8k16 f32 tf32 tf32 f32" => "$mma s:b32 imm:u32", 80, 71;
+            "$sp sync aligned row col m16n8k64 f32 $fp8 $fp8 f32" => "$mma s:b32 imm:u32", 89, 84;
+            "$sp sync aligned row col m16n8k32|m16n8k64 satfinite? s32 $byte $byte s32" => "$mma s:b32 imm:u32", 80, 71;
+            "$sp sync aligned row col m16n8k64|m16n8k128 satfinite? s32 $nibble $nibble s32" => "$mma s:b32 imm:u32", 80, 71;
+        },
+        WmmaLoad => forms! {
+            "a|b sync aligned? $layout $wmma $tile? f16|s8@72/63|u8@72/63|bf16@80/70" => "frag_d mem s:u32?", 70, 60;
+            "c sync aligned? $layout $wmma $tile? f16|f32|s32@72/63" => "frag_d mem s:u32?", 70, 60;
+            "a|b sync aligned? $layout m16n16k8 $tile? tf32" => "frag_d mem s:u32?", 80, 70;
+            "c sync aligned? $layout m16n16k8 $tile? f32" => "frag_d mem s:u32?", 80, 70;
+            "a|b|c sync aligned? $layout m8n8k4 $tile? f64" => "frag_d mem s:u32?", 80, 70;
+            "a sync aligned? row m8n8k32 $tile? $nibble" => "frag_d mem s:u32?", 75, 63;
+            "b sync aligned? col m8n8k32 $tile? $nibble" => "frag_d mem s:u32?", 75, 63;
+            "a sync aligned? row m8n8k128 $tile? b1" => "frag_d mem s:u32?", 75, 63;
+            "b sync aligned? col m8n8k128 $tile? b1" => "frag_d mem s:u32?", 75, 63;
+            "c sync aligned? $layout m8n8k32|m8n8k128 $tile? s32" => "frag_d mem s:u32?", 75, 63;
+        },
+        WmmaStore => forms! {
+            "d sync aligned? $layout $wmma $tile? f16|f32|s32@72/63" => "mem frag s:u32?", 70, 60;
+            "d sync aligned? $layout m16n16k8 $tile? f32" => "mem frag s:u32?", 80, 70;
+            "d sync aligned? $layout m8n8k4 $tile? f64" => "mem frag s:u32?", 80, 70;
+            "d sync aligned? $layout m8n8k32|m8n8k128 $tile? s32" => "mem frag s:u32?", 75, 63;
+        },
+        WmmaMma => forms! {
+            "sync aligned? $layout $layout $wmma f16|f32 f16|f32" => "$mma", 70, 60;
+            "sync aligned? $layout $layout $wmma satfinite? s32 s8 s8 s32" => "$mma", 72, 63;
+            "sync aligned? $layout $layout $wmma satfinite? s32 u8 u8 s32" => "$mma", 72, 63;
+            "sync aligned? $layout $layout $wmma f32 bf16 bf16 f32" => "$mma", 80, 70;
+            "sync aligned? $layout $layout m16n16k8 f32 tf32 tf32 f32" => "$mma", 80, 70;
+            "sync aligned? $layout $layout m8n8k4 $round? f64 f64 f64 f64" => "$mma", 80, 70;
+            "sync aligned? row col m8n8k32 satfinite? s32 s4 s4 s32" => "$mma", 75, 63;
+            "sync aligned? row col m8n8k32 satfinite? s32 u4 u4 s32" => "$mma", 75, 63;
+            "sync aligned? row col m8n8k128 xor|and@80/71 popc s32 b1 b1 s32" => "$mma", 75, 63;
+        },
+        WgmmaMma => forms! {
+            "sync aligned? m64nNk16 f16|f32 f16 f16" => "$wgmma s:pred $scales $transposes", 90, 80;
+            "sync aligned? m64nNk16 f32 bf16 bf16" => "$wgmma s:pred $scales $transposes", 90, 80;
+            "sync aligned? m64nNk8 f32 tf32 tf32" => "$wgmma s:pred $scales", 90, 80;
+            "sync aligned? m64nNk32 f16|f32 $fp8 $fp8" => "$wgmma s:pred $scales", 90, 80;
+            "sync aligned? m64nNk32 satfinite? s32 $byte $byte" => "$wgmma s:pred", 90, 80;
+            "sync aligned? m64nNk256 and popc s32 b1 b1" => "$wgmma s:pred", 90, 80;
+            "sp sync aligned? m64nNk32 f16|f32 f16 f16" => "$wgmma s:b32 imm:u32 s:pred $scales $transposes", 90, 82;
+            "sp sync aligned? m64nNk32 f32 bf16 bf16" => "$wgmma s:b32 imm:u32 s:pred $scales $transposes", 90, 82;
+            "sp sync aligned? m64nNk16 f32 tf32 tf32" => "$wgmma s:b32 imm:u32 s:pred $scales", 90, 82;
+            "sp sync aligned? m64nNk64 f16|f32 $fp8 $fp8" => "$wgmma s:b32 imm:u32 s:pred $scales", 90, 82;
+            "sp sync aligned? m64nNk64 satfinite? s32 $byte $byte" => "$wgmma s:b32 imm:u32 s:pred", 90, 82;
+        },
+        WgmmaFence | WgmmaCommitGroup => forms! { "sync aligned?" => "", 90, 80; },
+        WgmmaWaitGroup => forms! { "sync aligned?" => "imm:s32", 90, 80; },
+        Ldmatrix => forms! { "sync aligned m8n8 x1|x2|x4 trans? $cta? b16" => "frag_d:matrices mem", 75, 65; },
+        Stmatrix => forms! { "sync aligned m8n8 x1|x2|x4 trans? $cta? b16" => "mem frag:matrices", 90, 78; },
+        Movmatrix => forms! { "sync aligned m8n8 trans b16" => "d:b32 s:b32", 75, 78; },
+
+        CpAsync => forms! { "ca|cg $cta global $hint? $fetch?" => "mem from imm s|p:u32?", 80, 70; },
+        CpAsyncCommitGroup | CpAsyncWaitAll => forms! { "" => "", 80, 70; },
+        CpAsyncWaitGroup => forms! { "" => "imm:s32", 80, 70; },
+        CpAsyncMbarrierArrive => forms! { "noinc? $cta? b64" => "mem", 80, 70; },
+        CpAsyncBulk => forms! {
+            "shared::cluster global $tx multicast::cluster? $hint?" => "mem from s:u32 mem", 90, 80;
+            "shared::cta global $tx $hint?" => "mem from s:u32 mem", 90, 86;
+            "shared::cluster shared::cta $tx" => "mem from s:u32 mem", 90, 80;
+            "global shared::cta bulk_group $hint?" => "mem from s:u32", 90, 80;
+        },
+        CpReduceAsyncBulk => forms! {
+            "shared::cluster shared::cta $tx add u32|s32|u64" => "mem from s:u32 mem", 90, 80;
+            "shared::cluster shared::cta $tx min|max $word" => "mem from s:u32 mem", 90, 80;
+            "shared::cluster shared::cta $tx inc|dec u32" => "mem from s:u32 mem", 90, 80;
+            "shared::cluster shared::cta $tx $bool b32" => "mem from s:u32 mem", 90, 80;
+            "global shared::cta bulk_group $hint? add u32|s32|u64|f32|f64" => "mem from s:u32", 90, 80;
+            "global shared::cta bulk_group $hint? add noftz f16|bf16" => "mem from s:u32", 90, 80;
+            "global shared::cta bulk_group $hint? min|max $long|f16|bf16" => "mem from s:u32", 90, 80;
+            "global shared::cta bulk_group $hint? inc|dec u32" => "mem from s:u32", 90, 80;
+            "global shared::cta bulk_group $hint? $bool b32|b64" => "mem from s:u32", 90, 80;
+        },
+        CpAsyncBulkPrefetch => forms! { "L2 global $hint?" => "mem s:u32", 90, 80; },
+        CpAsyncBulkTensor => forms! {
+            "$dims shared::cluster global tile|im2col? $tx multicast::cluster? $hint?" => "mem tensor mem", 90, 80;
+            "$dims shared::cta global tile|im2col? $tx $hint?" => "mem tensor mem", 90, 86;
+            "$dims global shared::cta tile|im2col_no_offs? bulk_group $hint?" => "tensor from", 90, 80;
+        },
+        CpReduceAsyncBulkTensor => forms! {
+            "$dims global shared::cta $bool|add|min|max|inc|dec tile|im2col_no_offs? bulk_group $hint?" => "tensor from", 90, 80;
+        },
+        CpAsyncBulkPrefetchTensor => forms! { "$dims L2 global tile|im2col? $hint?" => "tensor", 90, 80; },
+        CpAsyncBulkCommitGroup => forms! { "" => "", 90, 80; },
+        CpAsyncBulkWaitGroup => forms! { "read?" => "imm:s32", 90, 80; },
+        StAsync => forms! {
+            "weak|cluster@90/87? $shared? $tx v2|v4? b32|b64|$long|f32|f64" => "mem s mem", 90, 81;
+        },
+        RedAsync => forms! {
+            "relaxed cluster shared::cluster? $tx add $long" => "mem s mem", 90, 81;
+            "relaxed cluster shared::cluster? $tx min|max $word" => "mem s mem", 90, 81;
+            "relaxed cluster shared::cluster? $tx inc|dec u32" => "mem s mem", 90, 81;
+            "relaxed cluster shared::cluster? $tx $bool b32" => "mem s mem", 90, 81;
+        },
+
+        MbarrierInit => forms! { "$cta? b64" => "mem s:u32", 80, 70; },
+        MbarrierInval => forms! { "$cta? b64" => "mem", 80, 70; },
+        MbarrierExpectTx | MbarrierCompleteTx => forms! {
+            "relaxed? cta|cluster? $shared? b64" => "mem s:u32", 90, 80;
+        },
+        MbarrierArrive | MbarrierArriveDrop => forms! {
+            "release@80/80|relaxed@90/86? $near? $shared? b64" => "d_:u64 mem s:u32?", 80, 70;
+            "expect_tx release|relaxed@90/86? $near? $shared? b64" => "d_:u64 mem s:u32", 90, 80;
+            "noComplete release@80/80? cta@80/80? $cta? b64" => "d_:u64 mem s:u32", 80, 70;
+        },
+        MbarrierTestWait => forms! {
+            "acquire@80/80|relaxed@90/86? $near? $cta? b64" => "d:pred mem s:u64", 80, 70;
+            "parity acquire@80/80|relaxed@90/86? $near? $cta? b64" => "d:pred mem s:u32", 80, 71;
+        },
+        MbarrierTryWait => forms! {
+            "acquire@90/80|relaxed@90/86? $near? $cta? b64" => "d:pred mem s:u64 s:u32?", 90, 78;
+            "parity acquire@90/80|relaxed@90/86? $near? $cta? b64" => "d:pred mem s:u32 s:u32?", 90, 78;
+        },
+        MbarrierPendingCount => forms! { "b64" => "d:u32 s:u64", 80, 70; },
+
+        TensormapReplace => forms! {
+            "tile global_address global|shared::cta? b1024 b64" => "mem s", 90, 83;
+            "tile rank global|shared::cta? b1024 b32" => "mem s", 90, 83;
+            "tile global_stride global|shared::cta? b1024 b64" => "mem imm:u32 s", 90, 83;
+            "tile box_dim|global_dim|element_stride global|shared::cta? b1024 b32" => "mem imm:u32 s", 90, 83;
+            "tile elemtype|interleave_layout|swizzle_mode|fill_mode global|shared::cta? b1024 b32" => "mem imm", 90, 83;
+        },
+        TensormapCpFenceproxy => forms! {
+            "global shared::cta tensormap::generic release $scope sync aligned" => "mem from imm", 90, 83;
+        },
+        MultimemLdReduce => forms! {
+            "weak|relaxed|acquire? $scope? global? add u32|s32|u64|f64" => "d mem", 90, 81;
+            "weak|relaxed|acquire? $scope? global? min|max $long" => "d mem", 90, 81;
+            "weak|relaxed|acquire? $scope? global? $bool b32|b64" => "d mem", 90, 81;
+            "weak|relaxed|acquire? $scope? global? add v2|v4? f32" => "d mem", 90, 81;
+            "weak|relaxed|acquire? $scope? global? add|min|max acc::f32@90/82? $vector f16|bf16" => "d mem", 90, 81;
+            "weak|relaxed|acquire? $scope? global? add|min|max acc::f32@90/82? v2|v4? f16x2|bf16x2" => "d mem", 90, 81;
+        },
+        MultimemSt => forms! {
+            "weak|relaxed|release? $scope? global? b32|b64|$long|f64" => "mem s", 90, 81;
+            "weak|relaxed|release? $scope? global? v2|v4? f32|f16x2|bf16x2" => "mem s", 90, 81;
+            "weak|relaxed|release? $scope? global? $vector f16|bf16" => "mem s", 90, 81;
+        },
+        MultimemRed => forms! {
+            "relaxed|release? $scope? global? add u32|s32|u64|f64" => "mem s", 90, 81;
+            "relaxed|release? $scope? global? min|max $long" => "mem s", 90, 81;
+            "relaxed|release? $scope? global? $bool b32|b64" => "mem s", 90, 81;
+            "relaxed|release? $scope? global? add v2|v4? f32|f16x2|bf16x2" => "mem s", 90, 81;
+            "relaxed|release? $scope? global? add|min|max $vector $half|$bhalf" => "mem s", 90, 81;
+        },
+
         Tex | Tld4 | Txq | Istypep | Suld | Sust | Sured | Suq => forms! { "" => ""; },
-        Wmma => forms! { "" => "", 70, 60; },
-        Mma => forms! { "" => "", 70, 64; },
-        Ldmatrix => forms! { "" => "", 75, 65; },
-        Movmatrix => forms! { "" => "", 75, 78; },
-        CpAsync | Mbarrier => forms! { "" => "", 80, 70; },
-        Stmatrix => forms! { "" => "", 90, 78; },
-        CpAsyncBulk | CpReduceAsync | Wgmma => forms! { "" => "", 90, 80; },
-        StAsync | RedAsync | Multimem => forms! { "" => "", 90, 81; },
-        Tensormap => forms! { "" => "", 90, 83; },
         StBulk | Tcgen05 | Clusterlaunchcontrol => forms! { "" => "", 100, 86; },
     }
 }

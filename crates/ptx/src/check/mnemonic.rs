@@ -9,9 +9,12 @@ use super::slot::{Role, Slot};
 use crate::cursor::text;
 use crate::diagnostic::{Fallible, error, noted};
 use crate::isa::Since;
-use crate::{ArchSuffix, Flag, Modifiers, Module, Opcode, Space, Span, Type, Version, limits};
+use crate::{
+    ArchSuffix, Flag, Layout, Matrix, Mode, Modifiers, Module, Opcode, Operation, Semantics, Shape,
+    Space, Span, Type, Version, limits,
+};
 
-const MOST_SLOTS: usize = 7;
+const MOST_SLOTS: usize = 11;
 
 /// A legal opcode with modifiers, and the operands that they call for.
 pub struct Mnemonic {
@@ -83,7 +86,7 @@ fn check(spelling: &str, span: Span, module: &Module) -> Fallible<Mnemonic> {
     };
     let mut modifiers = Modifiers::default();
     for word in &words {
-        modifiers.add(word, matches!(opcode, Opcode::Set | Opcode::Setp));
+        modifiers.add(word, opcode);
     }
     if is_bar && opcode != Opcode::BarWarpSync {
         modifiers.set(Flag::Aligned);
@@ -106,14 +109,15 @@ fn check(spelling: &str, span: Span, module: &Module) -> Fallible<Mnemonic> {
         slot_count: 0,
         is_plain: false,
     };
-    let implied = match opcode {
-        Opcode::Set | Opcode::Setp => modifiers.operation().map(|_| "s:pred"),
-        _ => (opcode.is_checked() && modifiers.has(Flag::CacheHint)).then_some("s:b64"),
-    };
-    for (slot, text) in
-        mnemonic.slots.iter_mut().zip(form.operands.split_whitespace().chain(implied))
-    {
-        *slot = Slot::from_text(text, modifiers);
+    let implied = [
+        (matches!(opcode, Opcode::Set | Opcode::Setp) && modifiers.operation().is_some(), "s:pred"),
+        (modifiers.mode() == Some(Mode::Im2col), "frag:offsets"),
+        (modifiers.has(Flag::Multicast), "s:b16"),
+        (modifiers.has(Flag::CacheHint), "policy"),
+    ];
+    let implied = implied.into_iter().filter(|it| it.0 && opcode.is_checked()).map(|it| it.1);
+    for (slot, text) in mnemonic.slots.iter_mut().zip(form.operands().chain(implied)) {
+        *slot = Slot::from_text(text, opcode, modifiers);
         mnemonic.slot_count += 1;
     }
     let is_plain = |slot: &Slot| {
@@ -131,7 +135,7 @@ fn check(spelling: &str, span: Span, module: &Module) -> Fallible<Mnemonic> {
 fn take_opcode(words: &mut Vec<&str>) -> Option<Opcode> {
     use Opcode::*;
     /// The opcodes of several words. The later words may come in any order.
-    const COMPOUND: [(&str, &[&str], Opcode); 19] = [
+    const COMPOUND: [(&str, &[&str], Opcode); 16] = [
         ("bar", &["warp", "sync"], BarWarpSync),
         ("bar", &["sync"], BarrierSync),
         ("bar", &["arrive"], BarrierArrive),
@@ -145,13 +149,18 @@ fn take_opcode(words: &mut Vec<&str>) -> Option<Opcode> {
         ("cvt", &["pack"], CvtPack),
         ("fence", &["proxy"], FenceProxy),
         ("membar", &["proxy"], FenceProxy),
-        ("cp", &["reduce", "async"], CpReduceAsync),
-        ("cp", &["async", "bulk"], CpAsyncBulk),
-        ("cp", &["async"], CpAsync),
         ("st", &["async"], StAsync),
         ("st", &["bulk"], StBulk),
         ("red", &["async"], RedAsync),
     ];
+    // The later opcodes are spelled in order, and the longest match counts.
+    let in_order = Opcode::ALL[Mma as usize..StBulk as usize].iter().filter(|opcode| {
+        opcode.name().split('.').enumerate().all(|(index, word)| words.get(index) == Some(&word))
+    });
+    if let Some(&opcode) = in_order.max_by_key(|opcode| opcode.name().len()) {
+        words.drain(..opcode.name().split('.').count());
+        return Some(opcode);
+    }
     let compound = COMPOUND.iter().find(|(first, rest, _)| {
         *first == words[0] && rest.iter().all(|word| words.contains(word))
     });
@@ -169,6 +178,22 @@ struct Choice {
     word: &'static str,
     since: Since,
 }
+
+impl Choice {
+    fn allows(&self, word: &str) -> bool {
+        match self.word.strip_prefix("m64nNk") {
+            Some(depth) => Shape::from_name(word)
+                .is_some_and(|Shape { m, n, k }| m == 64 && n <= 256 && depth.parse() == Ok(k)),
+            None => self.word == word,
+        }
+    }
+}
+
+/// The kinds of word, besides types, whose order matters.
+const ORDERED: [fn(&str) -> bool; 2] = [
+    |word| Layout::from_name(word).is_some(),
+    |word| word == "shared::cta" || Space::from_name(word).is_some(),
+];
 
 fn choices(pattern: &'static str) -> impl Iterator<Item = Choice> {
     let alternatives = pattern.trim_end_matches('?').split('|');
@@ -200,10 +225,15 @@ fn compare<'w>(form: &Form, types: &[&str], others: &[&'w str]) -> Mismatch<'w> 
     let mut mismatch = Mismatch { left_over: others.to_vec(), ..Mismatch::default() };
     let mut types = types.iter();
     for pattern in form.modifiers.split_whitespace() {
-        let allows = |word: &&str| choices(pattern).any(|choice| choice.word == *word);
-        if choices(pattern).next().is_some_and(|first| Type::from_name(first.word).is_some()) {
+        let allows = |word: &&str| choices(pattern).any(|choice| choice.allows(word));
+        let first = choices(pattern).next().map_or("", |first| first.word);
+        let is_in_turn = |&index: &usize| {
+            let earlier = &mismatch.left_over[..index];
+            ORDERED.iter().all(|is_kind| !is_kind(first) || !earlier.iter().any(|it| is_kind(it)))
+        };
+        if Type::from_name(first).is_some() {
             mismatch.wrong_types |= !types.next().is_some_and(allows);
-        } else if let Some(index) = mismatch.left_over.iter().position(allows) {
+        } else if let Some(index) = mismatch.left_over.iter().position(allows).filter(is_in_turn) {
             mismatch.left_over.remove(index);
         } else if !pattern.ends_with('?') {
             mismatch.missing.push(pattern);
@@ -232,7 +262,7 @@ fn choose(
         }
     }
     let (name, nearest) = (opcode.name(), nearest.unwrap_or_default());
-    let is_unknown = |word: &&&str| !Modifiers::default().add(word, false);
+    let is_unknown = |word: &&&str| !Modifiers::default().add(word, opcode);
     Err(match (others.iter().find(is_unknown), &nearest.left_over[..], &nearest.missing[..]) {
         (Some(word), ..) => error(span, format!("Unknown modifier '.{word}'")),
         (_, [word, ..], _) if !nearest.wrong_types => noted(
@@ -251,11 +281,39 @@ fn choose(
 
 /// The few rules that would take many rows of the table.
 fn conflict(opcode: Opcode, modifiers: Modifiers) -> Option<&'static str> {
+    let is_im2col = matches!(modifiers.mode(), Some(Mode::Im2col | Mode::Im2colNoOffs));
+    if is_im2col && modifiers.dimensions() < 3 {
+        return Some("im2col needs three dimensions or more");
+    }
     let ty = modifiers.types()[0].filter(|_| opcode.is_checked())?;
     let is_shared = matches!(modifiers.space(), Some(Space::Shared | Space::SharedCluster));
     Some(match opcode {
         _ if modifiers.vector() * ty.bits() > 128 => "a vector may have 128 bits at most",
         _ if modifiers.has(Flag::CacheHint) && is_shared => "a cache hint needs global memory",
+        Opcode::WgmmaMma
+            if !modifiers.element_type(Matrix::A).is_float()
+                && modifiers.shape().n > 32
+                && !modifiers.shape().n.is_multiple_of(16) =>
+        {
+            "above 32, the N of an integer product is a multiple of 16"
+        }
+        Opcode::MbarrierExpectTx
+        | Opcode::MbarrierCompleteTx
+        | Opcode::MbarrierArrive
+        | Opcode::MbarrierArriveDrop
+        | Opcode::MbarrierTestWait
+        | Opcode::MbarrierTryWait
+        | Opcode::MultimemLdReduce
+        | Opcode::MultimemSt
+        | Opcode::MultimemRed
+            if modifiers.scope().is_some()
+                != modifiers.semantics().is_some_and(|it| it != Semantics::Weak) =>
+        {
+            "an ordering and a scope go together"
+        }
+        _ if modifiers.has(Flag::AccF32) && modifiers.operation() != Some(Operation::Add) => {
+            "only a sum has a precision"
+        }
         Opcode::Mov if ty == Type::Pred && modifiers.vector() > 1 => "predicates form no vectors",
         Opcode::Sub if matches!(ty, Type::U16x2 | Type::S16x2) => "only add takes packed integers",
         Opcode::Cvt if modifiers.has(Flag::Sat) && holds_all_of(ty, modifiers.source_type()) => {
@@ -283,13 +341,23 @@ fn check_special_targets(
 ) -> Fallible<()> {
     let (arch, name) = (module.target.arch, opcode.name());
     let note = match opcode {
-        Opcode::Wgmma if (arch.number, arch.suffix) != (90, ArchSuffix::Specific) => {
+        Opcode::WgmmaMma
+        | Opcode::WgmmaFence
+        | Opcode::WgmmaCommitGroup
+        | Opcode::WgmmaWaitGroup
+            if (arch.number, arch.suffix) != (90, ArchSuffix::Specific) =>
+        {
             "it needs .target sm_90a"
         }
-        Opcode::Setmaxnreg | Opcode::Tcgen05 | Opcode::Tensormap
+        Opcode::Setmaxnreg | Opcode::Tcgen05 | Opcode::TensormapReplace
             if arch.suffix == ArchSuffix::None =>
         {
             "it needs a target with a suffix, such as sm_90a"
+        }
+        Opcode::WmmaLoad | Opcode::WmmaStore | Opcode::WmmaMma
+            if !modifiers.has(Flag::Aligned) && module.version >= Version::from_tenths(63) =>
+        {
+            "from PTX ISA 6.3 on, it needs .aligned"
         }
         Opcode::Shfl | Opcode::Vote
             if !modifiers.has(Flag::Sync)
@@ -310,22 +378,23 @@ mod tests {
     /// The table is text, so the compiler cannot see a misspelt word in it.
     #[test]
     fn every_word_of_the_table_has_a_meaning() {
-        for form in Opcode::ALL.iter().flat_map(|&opcode| forms::of(opcode)) {
+        let forms = |&opcode| forms::of(opcode).iter().map(move |form| (opcode, form));
+        let sample = |choice: Choice| choice.word.replace("nNk", "n8k");
+        for (opcode, form) in Opcode::ALL.iter().flat_map(forms) {
             let mut modifiers = Modifiers::default();
             for pattern in form.modifiers.split_whitespace() {
-                for choice in choices(pattern) {
-                    assert!(Modifiers::default().add(choice.word, false), "{}", choice.word);
+                for word in choices(pattern).map(sample) {
+                    assert!(Modifiers::default().add(&word, opcode), "{word}");
                 }
-                modifiers.add(choices(pattern).next().unwrap().word, false);
+                modifiers.add(&sample(choices(pattern).next().unwrap()), opcode);
             }
-            let slots =
-                form.operands.split_whitespace().map(|text| Slot::from_text(text, modifiers));
-            assert!(slots.collect::<Vec<_>>().len() < MOST_SLOTS, "{}", form.operands);
+            let slots = form.operands().map(|text| Slot::from_text(text, opcode, modifiers));
+            assert!(slots.collect::<Vec<_>>().len() < MOST_SLOTS, "{}", form.modifiers);
         }
     }
 
     #[test]
     fn every_flag_has_a_bit() {
-        assert!(Flag::ALL.len() <= u32::BITS as usize);
+        assert!(Flag::ALL.len() <= 8 * crate::modifiers::FLAG_BYTES);
     }
 }

@@ -4,6 +4,7 @@
 //! must be, so a later instruction with the same spelling costs one lookup.
 
 mod forms;
+mod fragments;
 mod mnemonic;
 mod operands;
 mod slot;

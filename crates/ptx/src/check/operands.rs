@@ -22,7 +22,7 @@ pub struct Checker<'a, 's> {
 
 /// Whether [`Checker::check_values`] has rules for an opcode whose operands may all be plain.
 pub fn has_value_rules(opcode: Opcode) -> bool {
-    matches!(opcode, Opcode::BarrierArrive)
+    opcode == Opcode::BarrierArrive || opcode as u8 >= Opcode::Mma as u8
 }
 
 impl<'a> Checker<'a, '_> {
@@ -51,16 +51,17 @@ impl<'a> Checker<'a, '_> {
     }
 
     #[cold]
-    fn mismatch(&self, span: Span, note: impl Into<String>) -> Box<Diagnostic> {
+    pub(super) fn mismatch(&self, span: Span, note: impl Into<String>) -> Box<Diagnostic> {
         let name = self.mnemonic.opcode.name();
         noted(span, format!("Arguments mismatch for instruction '{name}'"), note)
     }
 
     #[cold]
-    fn unfit(&self, slot: Slot, operand: Parsed) -> Box<Diagnostic> {
+    pub(super) fn unfit(&self, slot: Slot, operand: Parsed) -> Box<Diagnostic> {
         let ty = slot.ty.name();
         let wanted = match slot.role {
-            Role::Memory => "an address in brackets".to_owned(),
+            Role::Memory | Role::SourceMemory => "an address in brackets".to_owned(),
+            Role::Tensor => "a tensor map and coordinates, as in [map, {x, y}]".to_owned(),
             Role::Constant => "an integer constant".to_owned(),
             Role::Pair => "a result and a predicate, as in d|p".to_owned(),
             role if role.is_result() => format!("a register that fits .{ty}"),
@@ -78,11 +79,11 @@ impl<'a> Checker<'a, '_> {
         self.mismatch(operand.span, format!("expected {wanted}, found {found}"))
     }
 
-    fn parts(&self, list: List) -> &'a [Parsed] {
+    pub(super) fn parts(&self, list: List) -> &'a [Parsed] {
         &self.elements[list.start as usize..][..list.len as usize]
     }
 
-    fn store(&mut self, operands: impl IntoIterator<Item = Operand>) -> List {
+    pub(super) fn store(&mut self, operands: impl IntoIterator<Item = Operand>) -> List {
         let start = self.function.elements.len() as u32;
         self.function.elements.extend(operands);
         List { start, len: self.function.elements.len() as u32 - start }
@@ -92,11 +93,22 @@ impl<'a> Checker<'a, '_> {
     fn fit(&mut self, slot: Slot, operand: Parsed) -> Fallible<Operand> {
         use Role::*;
         let lanes = self.mnemonic.modifiers.vector();
-        let is_data = slot.role != Memory && !(slot.role == Source && slot.ty == Type::B64);
+        let is_data = !slot.is_memory() && !slot.is_policy;
         match (slot.role, operand.value) {
-            (Memory, Value::Memory(address) | Value::Element(address)) => {
-                self.check_access(address, operand.span)?;
+            (Memory | SourceMemory, Value::Memory(address) | Value::Element(address)) => {
+                let modifiers = self.mnemonic.modifiers;
+                let space =
+                    if slot.role == Memory { modifiers.space() } else { modifiers.source_space() };
+                self.check_access(address, space, operand.span)?;
                 Ok(Operand::Address(address))
+            }
+            (ResultFragment | Fragment, _) | (FragmentOrDescriptor, Value::Vector(_)) => {
+                self.fragment(slot, operand)
+            }
+            (FragmentOrDescriptor, _) => self.scalar(Slot::new(Source, Type::U64, false), operand),
+            (Tensor, _) => self.tensor(slot, operand),
+            (SourceOrPredicate, Value::Reg(_, Type::Pred) | Value::Not(_)) => {
+                self.scalar(Slot::new(Source, Type::Pred, false), operand)
             }
             (ResultOrSink, Value::Sink) => Ok(Operand::Sink),
             (_, Value::Vector(list)) if is_data && lanes > 1 && list.len == lanes => {
@@ -133,7 +145,7 @@ impl<'a> Checker<'a, '_> {
         let (role, ty) = (slot.role, slot.ty);
         let holds_address = !ty.is_float() && matches!(ty.bits(), 16 | 32 | 64);
         let fitted = match (role, operand.value) {
-            (Memory | Pair, _) => None,
+            (Memory | SourceMemory | Pair, _) => None,
             (_, Value::Constant(value)) if slot.takes_constants() => {
                 value.to_bits(ty).map(Operand::Imm)
             }
@@ -234,9 +246,9 @@ impl<'a> Checker<'a, '_> {
     }
 
     /// Checks that a variable is in the space that the instruction names.
-    fn check_space(&self, address: Address, span: Span) -> Fallible<()> {
+    fn check_space(&self, address: Address, named: Option<Space>, span: Span) -> Fallible<()> {
         let Some(actual) = self.space_of(address) else { return Ok(()) };
-        let agrees = match self.mnemonic.modifiers.space() {
+        let agrees = match named {
             None => !matches!(actual, Space::Const | Space::Param),
             Some(Space::SharedCluster) => actual == Space::Shared,
             Some(named) => named == actual,
@@ -259,18 +271,23 @@ impl<'a> Checker<'a, '_> {
                 Err(error(span, "The address of a call's .param variable cannot be taken"))
             }
             (Opcode::Mov, _) => Ok(()),
-            _ => self.check_space(address, span),
+            _ => self.check_space(address, self.mnemonic.modifiers.space(), span),
         }
     }
 
     #[inline]
-    fn check_access(&self, address: Address, span: Span) -> Fallible<()> {
+    pub(super) fn check_access(
+        &self,
+        address: Address,
+        named: Option<Space>,
+        span: Span,
+    ) -> Fallible<()> {
         match address.base {
             Base::Reg(_) => return Ok(()),
-            Base::Absolute if self.mnemonic.modifiers.space() != Some(Space::Local) => {
+            Base::Absolute if named != Some(Space::Local) => {
                 return Err(error(span, "Immediate addresses allowed only for .local state space"));
             }
-            _ => self.check_space(address, span)?,
+            _ => self.check_space(address, named, span)?,
         }
         let Base::Local(id) = address.base else { return Ok(()) };
         let name = self.function[id].name;
@@ -351,6 +368,7 @@ impl<'a> Checker<'a, '_> {
                     "a fourth operand goes with either a second operation or a result selector";
                 Err(self.mismatch(self.span, rule))
             }
+            opcode if opcode as u8 >= Mma as u8 => self.check_tensor_values(parsed, operands),
             _ => Ok(()),
         }
     }

@@ -1,7 +1,7 @@
 //! What one operand of one mnemonic may be.
 
 use crate::types::words;
-use crate::{Modifiers, Type};
+use crate::{Matrix, Modifiers, Opcode, Type};
 
 words! {
     /// The part that an operand plays, by its name in the table of forms.
@@ -31,6 +31,18 @@ words! {
         /// A 32-bit result that may have a selector.
         VideoResult = "video_d",
         VideoSource = "video_s",
+        /// A fixed number of registers that are written.
+        ResultFragment = "frag_d",
+        /// A fixed number of registers or constants.
+        Fragment = "frag",
+        /// The same, or else a 64-bit descriptor.
+        FragmentOrDescriptor = "frag|desc",
+        /// A tensor map and coordinates.
+        Tensor = "tensor",
+        /// A source, or a predicate.
+        SourceOrPredicate = "s|p",
+        /// An address in the instruction's second state space.
+        SourceMemory = "from",
     }
 }
 
@@ -47,6 +59,7 @@ impl Role {
                 | Loaded
                 | MoveResult
                 | VideoResult
+                | ResultFragment
         )
     }
 }
@@ -88,28 +101,71 @@ pub struct Slot {
     pub role: Role,
     pub ty: Type,
     pub optional: bool,
+    /// The length of a fragment, or the number of coordinates.
+    pub count: u8,
+    /// The operand that `.L2::cache_hint` adds, which `.vN` does not make a vector.
+    pub is_policy: bool,
     /// A bit for each type of register that is accepted.
     registers: u32,
 }
 
 impl Slot {
-    pub const UNUSED: Self =
-        Self { role: Role::Source, ty: Type::B32, optional: false, registers: 0 };
+    pub const UNUSED: Self = Self {
+        role: Role::Source,
+        ty: Type::B32,
+        optional: false,
+        count: 0,
+        is_policy: false,
+        registers: 0,
+    };
 
     #[inline]
     pub fn new(role: Role, ty: Type, optional: bool) -> Self {
         let registers = match role {
-            Role::Memory => ADDRESS_REGISTERS,
+            Role::Memory | Role::SourceMemory => ADDRESS_REGISTERS,
             Role::Loaded | Role::Stored => FITTING_OR_WIDER[ty as usize],
             _ => FITTING[ty as usize],
         };
-        Self { role, ty, optional, registers }
+        Self { role, ty, optional, count: 0, is_policy: false, registers }
+    }
+
+    pub fn with_role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    /// `what` is a matrix, or says which other modifier gives the length.
+    fn list(role: Role, what: &str, opcode: Opcode, modifiers: Modifiers) -> Self {
+        let matrix = Matrix::from_name(what).or(modifiers.matrix());
+        let (ty, count) = match (matrix, what) {
+            (Some(matrix), _) => {
+                let ty = match modifiers.element_type(matrix) {
+                    ty @ (Type::F32 | Type::F64 | Type::S32) => ty,
+                    Type::F16 => Type::F16x2,
+                    _ => Type::B32,
+                };
+                (ty, modifiers.fragment_registers(opcode, matrix))
+            }
+            (_, "matrices") => (Type::B32, modifiers.matrices()),
+            (_, "offsets") => (Type::U16, modifiers.dimensions().saturating_sub(2)),
+            _ => (Type::S32, modifiers.dimensions()),
+        };
+        Self { count: count as u8, ..Self::new(role, ty, false) }
     }
 
     /// Reads `role`, `role:type` or either with a final `?`, as the table of forms explains.
-    pub fn from_text(text: &str, modifiers: Modifiers) -> Self {
+    pub fn from_text(text: &str, opcode: Opcode, modifiers: Modifiers) -> Self {
+        if text == "policy" {
+            return Self { is_policy: true, ..Self::new(Role::Source, Type::U64, false) };
+        }
         let (text, optional) = text.strip_suffix('?').map_or((text, false), |text| (text, true));
         let (role, ty) = text.split_once(':').unwrap_or((text, "0"));
+        let role = Role::from_name(role).expect("the table names only real roles");
+        if matches!(
+            role,
+            Role::ResultFragment | Role::Fragment | Role::FragmentOrDescriptor | Role::Tensor
+        ) {
+            return Self::list(role, ty, opcode, modifiers);
+        }
         let ty = match (ty, modifiers.types()) {
             ("0", [first, ..]) => first.unwrap_or(Type::B32),
             ("1", _) => modifiers.source_type(),
@@ -119,7 +175,7 @@ impl Slot {
             ("double", _) => Type::S64,
             _ => Type::from_name(ty).expect("the table names only real types"),
         };
-        Self::new(Role::from_name(role).expect("the table names only real roles"), ty, optional)
+        Self::new(role, ty, optional)
     }
 
     #[inline]
@@ -134,7 +190,7 @@ impl Slot {
 
     #[inline]
     pub fn is_memory(self) -> bool {
-        self.role == Role::Memory
+        matches!(self.role, Role::Memory | Role::SourceMemory)
     }
 }
 

@@ -97,8 +97,7 @@ impl<'s> Parser<'s> {
     /// Reads a label or an instruction.
     #[inline]
     fn statement(&mut self) -> Fallible<()> {
-        let (guard, negated_guard) =
-            if self.cursor.eat(b'@') { self.guard()? } else { (Instruction::NO_GUARD, false) };
+        let guard = if self.cursor.eat(b'@') { self.guard()? } else { Instruction::NO_GUARD };
         if !starts_name(self.cursor.peek()) {
             return Err(self.cursor.expected("an instruction"));
         }
@@ -120,7 +119,7 @@ impl<'s> Parser<'s> {
             Opcode::BrxIdx => self.indexed_branch()?,
             Opcode::Call => self.call()?,
             _ if self.plain_operands(index) => {}
-            _ => return self.any_operands(index, span, guard, negated_guard),
+            _ => return self.any_operands(index, span, guard),
         }
         self.cursor.expect(b';')?;
         let operand_count = (self.function.operands.len() as u32 - first_operand) as u8;
@@ -129,7 +128,6 @@ impl<'s> Parser<'s> {
             modifiers,
             offset,
             guard,
-            negated_guard,
             first_operand,
             operand_count,
         });
@@ -163,13 +161,7 @@ impl<'s> Parser<'s> {
     }
 
     /// Reads the rest of an instruction whatever its operands, and says what is wrong with them.
-    fn any_operands(
-        &mut self,
-        index: usize,
-        span: Span,
-        guard: u32,
-        negated_guard: bool,
-    ) -> Fallible<()> {
+    fn any_operands(&mut self, index: usize, span: Span, guard: u32) -> Fallible<()> {
         self.current = Some((self.mnemonics[index].opcode, self.mnemonics[index].modifiers));
         let operands = self.operands();
         self.current = None;
@@ -185,7 +177,6 @@ impl<'s> Parser<'s> {
             modifiers: mnemonic.modifiers,
             offset: span.start,
             guard,
-            negated_guard,
             first_operand,
             operand_count: self.parsed.len() as u8,
         });
@@ -202,15 +193,15 @@ impl<'s> Parser<'s> {
         self.mnemonics.find(&spelling, span, &self.module)
     }
 
-    fn guard(&mut self) -> Fallible<(u32, bool)> {
-        let negated = self.cursor.eat(b'!');
+    fn guard(&mut self) -> Fallible<u32> {
+        let negated = if self.cursor.eat(b'!') { Instruction::NEGATED } else { 0 };
         let start = self.cursor.start();
         match self.named_value()? {
-            Value::Reg(id, Type::Pred) => Ok((id.0, negated)),
+            Value::Reg(id, Type::Pred) => Ok(id.0 | negated),
             Value::Special(special) if special.ty() == Type::Pred => {
                 let copy = Operand::Reg(allocate(&mut self.function.registers, Type::Pred, 1));
                 self.insert_instruction("mov.pred", start, &[copy, Operand::Special(special)])?;
-                Ok((self.function.registers.len() as u32 - 1, negated))
+                Ok((self.function.registers.len() as u32 - 1) | negated)
             }
             _ => Err(error(self.cursor.span_from(start), "A guard must be a predicate register")),
         }
@@ -229,7 +220,6 @@ impl<'s> Parser<'s> {
             modifiers: self.mnemonics[index].modifiers,
             offset,
             guard: Instruction::NO_GUARD,
-            negated_guard: false,
             first_operand: self.function.operands.len() as u32,
             operand_count: operands.len() as u8,
         });
