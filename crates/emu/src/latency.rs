@@ -110,7 +110,7 @@ pub fn unit(instruction: &Instruction) -> Unit {
         S2r | S2ur => Variable(Queue::SpecialRegister),
         Bar => Variable(Queue::Barrier),
         Redux => Variable(Queue::Reduction),
-        B2r | Match | Bmov => Variable(Queue::Other),
+        _ => Variable(Queue::Other),
     }
 }
 

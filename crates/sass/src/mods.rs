@@ -134,6 +134,13 @@ macro_rules! bytes {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
         pub struct $name(pub u8);
 
+        impl $name {
+            /// [`Mods::of`] for constants.
+            pub const fn mods(self) -> Mods {
+                Mods((self.0 as u64) << $shift)
+            }
+        }
+
         impl Modifier for $name {
             const MASK: u64 = 0xff << $shift;
             fn bits(self) -> u64 {
@@ -204,6 +211,41 @@ flags! {
     Exclusive @ 47;
     /// `HFMA2.OOB`: the result is zero if a factor is the NaN that stands for "out of bounds".
     OutOfBounds @ 47;
+    /// `.SP`: half of matrix A is zero, and a metadata register says which half.
+    Sparse @ 47;
+    /// `.MT88`: each matrix is transposed.
+    Transpose @ 47;
+    /// `gsb0`: a warpgroup's multiplication ends a group that `WarpgroupDepbar` can wait for.
+    EndsGroup @ 48;
+    /// `.negA`, for an A in shared memory. An A in registers takes `neg`.
+    NegateA @ 49;
+    NegateB @ 50;
+    /// `.tnspA`: M, not K, is the contiguous dimension of A in shared memory.
+    TransposeA @ 51;
+    TransposeB @ 52;
+    /// `LDGSTS.BYPASS`: the data is not kept in L1.
+    Bypass @ 47;
+    /// `LDGSTS.ZFILL`: the global address's bits below the size count trailing bytes to clear.
+    ZeroFill @ 48;
+    /// `Ldgsts` takes as `ur` a word to add to the shared address, then the descriptor's high word.
+    SharedUniform @ 49;
+    /// `ARRIVES.TRANSCNT`: it ends a transaction; without it, `.ARVCNT`, it is an arrival.
+    Transaction @ 47;
+    /// `SYNCS.TMASK`, which ptxas puts on `mbarrier.arrive.noComplete`.
+    NoComplete @ 47;
+    /// `SYNCS.RED`: there is no result, and the mbarrier may be another block's.
+    NoResult @ 48;
+    /// `SYNCS.OPTOUT`: `mbarrier.arrive_drop`.
+    OptOut @ 49;
+    /// `.TRYWAIT`: the thread may sleep for a while before the answer is no.
+    TryWait @ 47;
+    /// `NANOSLEEP.SYNCS`: an mbarrier that the thread has tried may end the sleep.
+    UntilPhase @ 47;
+    /// A bulk copy goes to several blocks of the cluster.
+    Multicast @ 47;
+    Im2col @ 48;
+    /// `USETMAXREG.DEALLOC`; without it, `.TRY_ALLOC`.
+    Release @ 47;
 }
 
 bytes! {
@@ -211,6 +253,8 @@ bytes! {
     Lut @ 8;
     /// The truth table of the second result of `Plop3`.
     SecondLut @ 16;
+    /// N of a warpgroup's multiplication, divided by 8.
+    ColumnTiles @ 8;
 }
 
 groups! {
@@ -234,6 +278,8 @@ groups! {
         CastSpin,
         /// `ATOMS.POPC.INC.32`: each thread adds one. No data operand.
         PopcInc,
+        /// `LDGMC.F32ADD`: halves are summed in single precision.
+        AddInF32,
     }
 
     /// The type of an atomic. Floats round to nearest, and `F32` flushes subnormals.
@@ -255,7 +301,7 @@ groups! {
     DstType @ 32 + 4 { F32, F16, Bf16, F64, U8, S8, U16, S16, U32, S32, U64, S64, E4m3, E5m2, Tf32 }
 
     /// The source type of a conversion.
-    SrcType @ 36 + 4 { F32, F16, Bf16, F64, U8, S8, U16, S16, U32, S32, U64, S64, E4m3, E5m2 }
+    SrcType @ 36 + 4 { F32, F16, Bf16, F64, U8, S8, U16, S16, U32, S32, U64, S64, E4m3, E5m2, Tf32 }
 
     /// What a funnel shift shifts: it sets the count's limit and the fill of a right shift.
     ShiftType @ 40 + 2 { U32, S32, U64, S64 }
@@ -287,7 +333,7 @@ groups! {
     BarMode @ 40 + 3 { Sync, Arrive, RedPopc, RedAnd, RedOr }
 
     /// When a branch is taken, beyond its predicates.
-    BranchMode @ 40 + 2 {
+    BranchMode @ 40 + 3 {
         Plain,
         /// `.U`: only if every active thread takes it.
         Uniform,
@@ -295,6 +341,8 @@ groups! {
         Diverged,
         /// `.CONV`: if the warp is converged.
         Converged,
+        /// `.U.ANY`: all active threads take it if any does.
+        AnyThread,
     }
 
     /// The state space that `Qspc` asks about. `Cluster` is any shared memory of the cluster.
@@ -308,6 +356,46 @@ groups! {
 
     /// How much a load fetches into L2.
     Prefetch @ 40 + 2 { None, B64, B128, B256 }
+
+    /// What `ur` is in a global or generic address.
+    Addressing @ 24 + 2 {
+        /// A descriptor, which adds nothing.
+        Described,
+        /// `[R.U32+UR]`: a 64-bit address, to which `base` adds one unsigned word.
+        UniformPlus32,
+        /// `[R.64+UR]`: a 64-bit number to add to `base`.
+        UniformPlus64,
+    }
+
+    /// M, N and K of a warp's multiplication. K counts a `Sparse` matrix's zeros too.
+    MmaShape @ 8 + 4 {
+        M16n8k8, M16n8k4, M16n8k16, M16n8k32, M16n8k64, M16n8k128, M16n8k256,
+        M8n8k4, M8n8k16, M8n8k128,
+    }
+
+    /// The type of matrix B, where its elements are bytes. [`SrcType`] is that of A.
+    SecondType @ 40 + 2 { U8, S8, E4m3, E5m2 }
+
+    /// What `SyncsArrive` adds to the arrivals (`A`) and to the bytes expected (`T`). `R` is the
+    /// register operand.
+    Arrival @ 40 + 3 {
+        /// `mbarrier.arrive.expect_tx`: one arrival, and the register's bytes.
+        A1tr,
+        A1t0,
+        /// Expects one transaction, which an `Arrives` ends.
+        A0t1,
+        /// `mbarrier.expect_tx`.
+        A0tr,
+        /// `mbarrier.complete_tx`: the register's bytes have come.
+        A0tx,
+        Art0,
+    }
+
+    /// The rank of a tensor map.
+    Rank @ 40 + 3 { D1, D2, D3, D4, D5 }
+
+    /// The spaces of a bulk copy.
+    Route @ 40 + 2 { GlobalToShared, SharedToGlobal, SharedToShared }
 }
 
 impl Width {
@@ -325,6 +413,30 @@ impl Width {
     /// The registers that hold the data.
     pub const fn registers(self) -> u8 {
         self.bytes().div_ceil(4)
+    }
+}
+
+impl MmaShape {
+    /// M and K. N is always 8.
+    pub const fn rows_and_depth(self) -> (u16, u16) {
+        match self {
+            Self::M16n8k4 => (16, 4),
+            Self::M16n8k8 => (16, 8),
+            Self::M16n8k16 => (16, 16),
+            Self::M16n8k32 => (16, 32),
+            Self::M16n8k64 => (16, 64),
+            Self::M16n8k128 => (16, 128),
+            Self::M16n8k256 => (16, 256),
+            Self::M8n8k4 => (8, 4),
+            Self::M8n8k16 => (8, 16),
+            Self::M8n8k128 => (8, 128),
+        }
+    }
+}
+
+impl Rank {
+    pub const fn dimensions(self) -> u8 {
+        self as u8 + 1
     }
 }
 

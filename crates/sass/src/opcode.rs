@@ -12,8 +12,10 @@ macro_rules! opcodes {
         ///
         /// A memory access starts with `base, ur, offset`, where the offset is a signed 24-bit `Imm`.
         /// For global and generic memory `base` is a pair and `ur` the descriptor pair, or URZ for
-        /// none (`Atomg` and `Red` need one). For shared and local memory the address is the sum of all
-        /// three, and `ur` may be URZ.
+        /// none; `Addressing` can make `ur` an address instead. For shared and local memory the
+        /// address is the sum of all three, and `ur` may be URZ.
+        ///
+        /// [`crate::sm90::src_width`] and [`crate::sm90::dst_width`] give the length of each tuple.
         ///
         /// The uniform datapath's opcodes mirror their namesakes with `UReg` and `UPred` operands.
         /// They take an immediate, but no constant.
@@ -176,11 +178,14 @@ opcodes! {
     Cs2r "CS2R",
     /// `[ud] <- [special register]`.
     S2ur "S2UR",
-    /// `[ud, (p)] <- [a]`: `a` must be the same in all active threads.
+    /// `[ud, (p)] <- [a]`: `a` must be the same in all active threads. `BoolOp::Or` is
+    /// `R2UR.OR`, which ptxas uses in loops that serve one thread at a time.
     R2ur "R2UR",
 
     /// As `Iadd3`.
     Uiadd3 "UIADD3",
+    /// `[ud64] <- [a64, b64, c64]`.
+    Uiadd3Wide "UIADD3.64",
     /// As `Imad`.
     Uimad "UIMAD",
     /// As `ImadWide`.
@@ -213,6 +218,8 @@ opcodes! {
     Ubmsk "UBMSK",
     /// As `P2r`.
     Up2ur "UP2UR",
+    /// As `R2p`.
+    Ur2up "UR2UP",
     /// `[ud] <- [Const, (index UReg)]`; `Width` up to `B64`.
     Uldc "ULDC",
 
@@ -245,6 +252,9 @@ opcodes! {
     Atom "ATOM",
     /// `[] <- [base64, ur64, offset, data]`: `Atomg` without a result, an exchange or a comparison.
     Red "REDG",
+    /// `[d] <- [base, ur64, offset]`: `multimem.ld_reduce`. `AtomOp`, `AtomType`, and an `Addressing`
+    /// other than `Described`.
+    Ldgmc "LDGMC",
     /// `[p, (d)] <- [base64, URZ, offset]`: whether a generic address lies in the `Space`.
     Qspc "QSPC",
     /// `[] <- [base64, URZ, offset]`; `CacheOp`.
@@ -259,6 +269,92 @@ opcodes! {
     Errbar "ERRBAR",
     /// `[] <- []`: follows `Errbar`.
     Cgaerrbar "CGAERRBAR",
+
+    /// `[d] <- [a, b, c]`: `a * b + c` over a warp's fragments. `MmaShape`, `DstType` `F32` or `F16`,
+    /// `SrcType` `F16`, `Bf16` or `Tf32`. `Sparse` adds the sources `metadata, selector Imm`.
+    Hmma "HMMA",
+    /// As `Hmma`, to s32. `MmaShape`, `SrcType` and `SecondType` `U8` or `S8`, `Sat`, `Sparse`.
+    Imma "IMMA",
+    /// As `Hmma`, on f64 and with a scoreboard. `MmaShape`, `Round`.
+    Dmma "DMMA",
+    /// As `Hmma`, counting the bits of `a & b`. `MmaShape`.
+    Bmma "BMMA",
+    /// `[d] <- [base, ur, offset]`: `ldmatrix`. `Width` `B32`, `B64` or `B128` for one, two or four
+    /// matrices; `Transpose`.
+    Ldsm "LDSM",
+    /// `[] <- [base, ur, offset, data]`: `stmatrix`, with the modifiers of `Ldsm`.
+    Stsm "STSM",
+    /// `[d] <- [a]`: `movmatrix`.
+    Movm "MOVM.16.MT88",
+    /// `[d] <- [a, descriptors, c, (accumulate)]`: `wgmma.mma_async`. `descriptors` is four uniform
+    /// registers, A's pair and then B's; `a` is RZ unless A is in registers. `c` counts only if the
+    /// uniform predicate `accumulate` holds. `ColumnTiles`, `DstType` `F32` or `F16`, `SrcType` `F16`,
+    /// `Bf16` or `Tf32`, `NegateA`, `NegateB`, `TransposeA`, `TransposeB`, `EndsGroup`. `Sparse` adds
+    /// the sources `metadata, selector Imm`.
+    Hgmma "HGMMA",
+    /// As `Hgmma`, without transposes. `SrcType` and `SecondType` `E4m3` or `E5m2`.
+    Qgmma "QGMMA",
+    /// As `Hgmma`, to s32. `ColumnTiles`, `SrcType` and `SecondType` `U8` or `S8`, `Sat`, `EndsGroup`,
+    /// `Sparse`.
+    Igmma "IGMMA",
+    /// As `Hgmma`, counting the bits of `a & b`. `ColumnTiles`, `EndsGroup`.
+    Bgmma "BGMMA",
+    /// `[] <- []`: `wgmma.fence`.
+    WarpgroupArrive "WARPGROUP.ARRIVE",
+    /// `[] <- [groups Imm]`: `wgmma.wait_group`. It takes no wait mask.
+    WarpgroupDepbar "WARPGROUP.DEPBAR.LE",
+
+    /// `[] <- [base64, ur64, offset, shared base, shared offset, (p)]`: `cp.async`, which writes zeros
+    /// unless `p`. The offsets have 12 and 20 bits. `Width`, `Bypass`, `ZeroFill`, `Prefetch`,
+    /// `Eviction`, `SharedUniform`, `Addressing`.
+    Ldgsts "LDGSTS",
+    /// `[] <- []`: keeps its write scoreboard raised until each earlier `Ldgsts` is done.
+    Ldgdepbar "LDGDEPBAR",
+    /// `[] <- [base, ur, offset]`: signals an mbarrier once each earlier `Ldgsts` is done.
+    /// `Transaction`.
+    Arrives "ARRIVES.LDGSTSBAR.64",
+    /// `[state64] <- [base, ur, offset, count]`; `Arrival`, `NoResult`, `NoComplete`, `OptOut`.
+    SyncsArrive "SYNCS.ARRIVE.TRANS64",
+    /// `[p] <- [base, ur, offset, parity]`: whether the phase named by bit 31 of `parity` is over.
+    /// `TryWait`.
+    SyncsPhasechk "SYNCS.PHASECHK.TRANS64",
+    /// `[old ud64] <- [RZ, ur, offset, new ur64]`: sets an mbarrier, on the uniform datapath.
+    SyncsExch "SYNCS.EXCH.64",
+    /// `[] <- [base, ur, offset]`: `mbarrier.inval`.
+    SyncsInvalidate "SYNCS.CCTL.IV",
+    /// `[] <- [base64, URZ, offset, data]`: `st.async`. `base64` holds the address and then the
+    /// mbarrier's. `Width`.
+    Stas "STAS",
+    /// As `Stas`: `red.async`. `AtomOp`, `AtomType`.
+    Redas "REDAS",
+    /// `[] <- []`: `fence.proxy.async`. `Space` `Global` or `Shared`.
+    Fence "FENCE.VIEW.ASYNC",
+    /// `[] <- [to64, from, size, (policy64)]`: `cp.async.bulk`, all in uniform registers. A shared `to64`
+    /// holds the address and then the mbarrier's; a global `from` is a pair. `size` counts 16 bytes,
+    /// and has the mask of `Multicast` in its high half. `Route`.
+    Ublkcp "UBLKCP",
+    /// As `Ublkcp`, from shared memory. `Route`, `AtomOp`, `AtomType`: `F16x2` and `Bf16x2` for halves,
+    /// and `F32` keeps subnormals unless `Ftz`.
+    Ublkred "UBLKRED",
+    /// `[] <- [from64, size, (policy64)]`: prefetches into L2.
+    Ublkpf "UBLKPF.L2",
+    /// `[] <- [block, map64, (extra), (policy64)]`: `cp.async.bulk.tensor` to shared memory, all in
+    /// uniform registers. `block` holds the address, the mbarrier's, and the coordinates. `extra` packs
+    /// the operands of `Multicast` and `Im2col`, and is URZ without them. `Rank`.
+    Utmaldg "UTMALDG",
+    /// `[] <- [block, map64, (URZ), (policy64)]`: the same from shared memory; `block` holds the address
+    /// and the coordinates. `Rank`, `Im2col`.
+    Utmastg "UTMASTG",
+    /// As `Utmastg`, with an `AtomOp`.
+    Utmaredg "UTMAREDG",
+    /// As `Utmaldg`, into L2: `block` holds only the coordinates. `Rank`, `Im2col`.
+    Utmapf "UTMAPF.L2",
+    /// `[] <- [map64]`; `CacheOp` `PrefetchL1` or `Invalidate`, for the cache of tensor maps.
+    Utmacctl "UTMACCTL",
+    /// `[] <- []`: keeps a scoreboard raised for the earlier bulk copies to global memory.
+    Utmacmdflush "UTMACMDFLUSH",
+    /// `[(uniform p)] <- [registers Imm]`: `setmaxnreg`. `p` says that a request was met. `Release`.
+    Usetmaxreg "USETMAXREG",
 
     /// `[] <- [barrier, (threads), (p)]`: each a register or an immediate, but two registers must be
     /// the same one, holding `threads << 16 | barrier`. `Imm(0)` threads, the default, is the whole block. Reductions read `p`. `BarMode`.
@@ -301,7 +397,8 @@ opcodes! {
     /// `[] <- []`.
     Yield "YIELD",
     /// `[] <- [Target, (p), (mask UReg)]`: taken if the guard and `p` hold. `BranchMode`; `Diverged`
-    /// and `Converged` may name the threads in question by `mask`.
+    /// and `Converged` may name the threads in question by `mask`. With `Uniform`, a uniform
+    /// predicate in place of `mask` is one more condition.
     Bra "BRA",
     /// `[] <- [a64, Target, (p)]`: branches to the target plus `a64`.
     Brx "BRX",
@@ -312,13 +409,15 @@ opcodes! {
     Ret "RET",
     /// `[d64] <- [Target]`: the absolute address of the target.
     Lepc "LEPC",
+    /// `[d] <- []` or `[] <- [a]`: moves a word of the address at which a thread resumes. `High`.
+    Rpcmov "RPCMOV.32",
     /// `[] <- [(p)]`.
     Exit "EXIT",
     /// `[] <- [(code Imm)]`: `BPT.TRAP`. The default code, 1, is PTX's `trap`.
     Bpt "BPT",
     /// `[] <- [events Imm]`: signals performance-monitor events.
     Pmtrig "PMTRIG",
-    /// `[] <- [nanoseconds]`.
+    /// `[] <- [nanoseconds]`; `UntilPhase`.
     Nanosleep "NANOSLEEP",
     /// `[] <- [scoreboard Imm, count Imm, (mask Imm)]`: waits until the scoreboard is at most `count`
     /// and those in `mask` are clear.

@@ -55,6 +55,13 @@ special_registers! {
     GlobalTimerLo = 82 "SR_GLOBALTIMERLO",
     GlobalTimerHi = 83 "SR_GLOBALTIMERHI",
     Pm0 = 100 "SR_PM0",
+    Pm1 = 102 "SR_PM1",
+    Pm2 = 104 "SR_PM2",
+    Pm3 = 106 "SR_PM3",
+    Pm4 = 108 "SR_PM4",
+    Pm5 = 110 "SR_PM5",
+    Pm6 = 112 "SR_PM6",
+    Pm7 = 114 "SR_PM7",
     /// The block's rank in its cluster: the top byte of its shared addresses.
     CgaCtaId = 136 "SR_CgaCtaId",
     /// Reads as zero.

@@ -52,7 +52,8 @@ impl Step<'_> {
             ClockLo | GlobalTimerLo => return self.clock,
             ClockHi | GlobalTimerHi => return self.clock >> 32,
             LocalHighOffset => STACK_TOP - self.grid.stack_bytes,
-            VirtualSmId | CgaCtaId | Pm0 | Zero => 0,
+            Pm0 | Pm1 | Pm2 | Pm3 | Pm4 | Pm5 | Pm6 | Pm7 => 0,
+            VirtualSmId | CgaCtaId | Zero => 0,
         })
     }
 

@@ -53,7 +53,7 @@ macro_rules! type_of {
 
 impl Type {
     pub fn of_source(source: SrcType) -> Self {
-        type_of!(SrcType, source)
+        type_of!(SrcType, source, Tf32 => F32)
     }
 
     fn of_result(result: DstType) -> Self {

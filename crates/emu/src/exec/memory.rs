@@ -63,7 +63,7 @@ fn update(operation: AtomOp, kind: AtomType, old: u128, data: u128, new: u128) -
     let signed = matches!(kind, AtomType::S32 | AtomType::S64);
     let number = |value: &u128| extend(*value as u64, bits.min(64), signed);
     match operation {
-        AtomOp::Add => old.wrapping_add(data),
+        AtomOp::Add | AtomOp::AddInF32 => old.wrapping_add(data),
         AtomOp::PopcInc => old + 1,
         AtomOp::Min => std::cmp::min_by_key(old, data, number),
         AtomOp::Max => std::cmp::max_by_key(old, data, number),

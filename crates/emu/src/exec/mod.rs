@@ -123,6 +123,7 @@ impl Step<'_> {
             Brx | Call | Ret => return self.jump(),
             Exit => return Ok(self.exit()),
             Bpt => fail!(Trap, "the kernel trapped"),
+            other => fail!(Unsupported, "{} is not modelled", other.name()),
         }
         Ok(Flow::Next)
     }

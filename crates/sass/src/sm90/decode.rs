@@ -75,11 +75,16 @@ fn operand(slot: &Slot, word: u128, mods: Mods, layout: u8) -> Operand {
         || Operand::constant(byte(bit::CONST_BANK, 5), bits(word, bit::CONST_OFFSET, 16) as u16);
     let mut marks = if slot.is_upper(layout) { slot.upper_marks } else { slot.marks };
     let plain = match slot.place {
-        Place::Reg(at) | Place::SameReg(at) => Operand::reg(byte(at, 8)),
+        Place::Reg(at) | Place::NonzeroReg(at) | Place::Index(at) | Place::SameReg(at) => {
+            Operand::reg(byte(at, 8))
+        }
         Place::UReg(at) | Place::NonzeroUReg(at) => Operand::ureg(byte(at, 6)),
         Place::AnyPred(at) if is_set(word, at - 1) => Operand::upred(byte(at, 3)),
         Place::Pred(at) | Place::AnyPred(at) => Operand::pred(byte(at, 3)),
         Place::UPred(at) => Operand::upred(byte(at, 3)),
+        Place::InvertedUPred(at) => Operand::upred(byte(at, 3) ^ 7),
+        Place::OptionalUReg { at, enable } if is_set(word, enable) => Operand::ureg(byte(at, 6)),
+        Place::OptionalUReg { .. } => Operand::URZ,
         Place::Barrier(at) => Operand::barrier(byte(at, 4)),
         Place::B | Place::C | Place::LoneC => {
             let at = if slot.is_upper(layout) { bit::UPPER_OPERAND } else { bit::LOWER_OPERAND };

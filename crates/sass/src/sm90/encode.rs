@@ -2,7 +2,7 @@
 
 use super::abi::{CONVERGENCE_BARRIERS, SCOREBOARDS};
 use super::form::{Form, Marks, Place, Slot, UNIFORM_BIT, layout};
-use super::table;
+use super::{alignment, table};
 use crate::OperandKind::{Barrier, Const, Imm, Pred, Reg, Target, UPred, UReg};
 use crate::{Control, EncodeError, Instruction, Mods, Operand, PT, RZ, SpecialReg, Swizzle, URZ};
 
@@ -131,7 +131,11 @@ fn operand_bits(
     let span = slot.span.registers(mods);
     let mut marks = slot.marks;
     let bits = match (slot.place, operand.kind) {
-        (Place::Reg(at), Reg(number)) => register(number, span, RZ)? << at,
+        (Place::Index(_), Reg(RZ)) if span == 2 => return Err("cannot be RZ as a pair"),
+        (Place::NonzeroReg(_), Reg(RZ)) => return Err(WRONG_KIND),
+        (Place::Reg(at) | Place::NonzeroReg(at) | Place::Index(at), Reg(number)) => {
+            register(number, span, RZ)? << at
+        }
         (Place::B | Place::C | Place::LoneC, _) => {
             if slot.is_upper(layout) {
                 marks = slot.upper_marks;
@@ -147,7 +151,11 @@ fn operand_bits(
         (Place::UReg(at) | Place::NonzeroUReg(at), UReg(number)) => {
             register(number, span, URZ)? << at
         }
-        (Place::IgnoredUReg, UReg(_)) => 0,
+        (Place::IgnoredUReg, UReg(_)) | (Place::OptionalUReg { .. }, UReg(URZ)) => 0,
+        (Place::OptionalUReg { at, enable }, UReg(number)) => {
+            register(number, span, URZ)? << at | 1 << enable
+        }
+        (Place::InvertedUPred(at), UPred(number)) => (unsigned(number.into(), 3)? ^ 7) << at,
         (Place::SameReg(at), Reg(number)) if number == (word >> at) as u8 => 0,
         (Place::SameReg(_), Reg(_)) => return Err("must be the same register as the one before"),
         (Place::Barrier(at), Barrier(number)) => below(number.into(), CONVERGENCE_BARRIERS)? << at,
@@ -217,7 +225,7 @@ fn mark_bits(slot: &Slot, marks: Marks, operand: Operand, mods: Mods) -> Bits {
 #[inline]
 fn register(number: u8, span: u8, zero: u8) -> Bits {
     if number != zero {
-        if number & (span - 1) != 0 {
+        if number & (alignment(span) - 1) != 0 {
             return Err("is misaligned");
         }
         if number > zero - span {
@@ -274,6 +282,9 @@ pub(super) fn control_bits(form: &Form, control: Control, srcs: &[Operand]) -> B
     }
     if control.wait_mask >> SCOREBOARDS != 0 {
         return Err("the wait mask names no scoreboard");
+    }
+    if control.wait_mask != 0 && !form.can_wait {
+        return Err("it cannot wait for a scoreboard");
     }
     let scoreboard = |number: Option<u8>| match number {
         None => Ok(u128::from(NO_SCOREBOARD)),

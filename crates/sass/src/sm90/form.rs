@@ -19,11 +19,14 @@ pub(super) struct Form {
     pub dsts: &'static [Slot],
     pub srcs: &'static [Slot],
     /// The listing's operands, where they are not the destinations and then the sources: `d0` and
-    /// `s0` name slots, `[]` is an address, `c[]` an indexed constant, `lut` and `lut2` truth tables.
+    /// `s0` name slots, `m0` the first [`Field::apart`], `[]` is an address, `c[]` an indexed constant,
+    /// `lut` and `lut2` truth tables. All else is literal, and goes if the slot beside it is unlisted.
     pub syntax: &'static str,
     pub number: Number,
     /// The guard is a uniform predicate.
     pub uniform: bool,
+    /// The word has a wait mask.
+    pub can_wait: bool,
 }
 
 /// The layouts that bits 9 to 11 choose between, named for what B or C is when not a register.
@@ -73,6 +76,7 @@ pub(super) const fn form(opcode: Opcode, code: u16) -> Form {
         syntax: "",
         number: Number::Unsigned,
         uniform: false,
+        can_wait: true,
     }
 }
 
@@ -117,6 +121,10 @@ impl Form {
         Self { uniform: true, ..self }
     }
 
+    pub const fn without_waits(self) -> Self {
+        Self { can_wait: false, ..self }
+    }
+
     /// The bits that express `mods`, if this form takes them.
     #[inline]
     pub fn modifier_bits(&self, mods: Mods) -> Option<u128> {
@@ -140,9 +148,12 @@ pub(super) struct Field {
     pub code_mask: u32,
     /// Empty if the bits are copied as they are.
     pub choices: &'static [Choice],
+    /// The text stands among the operands, not in the mnemonic.
+    pub is_apart: bool,
 }
 
 /// One value of a field.
+#[derive(Clone, Copy)]
 pub(super) struct Choice {
     pub mods: u64,
     pub code: u32,
@@ -157,18 +168,22 @@ impl Field {
             code_mask |= choices[index].code;
             index += 1;
         }
-        Self { mods_mask, at, code_mask, choices }
+        Self { mods_mask, at, code_mask, choices, is_apart: false }
     }
 
     /// Copies the adjacent bits `mods_mask`.
     pub const fn copied(at: u8, mods_mask: u64) -> Self {
         let code_mask = (mods_mask >> mods_mask.trailing_zeros()) as u32;
-        Self { mods_mask, at, code_mask, choices: &[] }
+        Self { mods_mask, at, code_mask, choices: &[], is_apart: false }
     }
 
     /// The same field elsewhere in the word.
     pub const fn at(self, at: u8) -> Self {
         Self { at, ..self }
+    }
+
+    pub const fn apart(self) -> Self {
+        Self { is_apart: true, ..self }
     }
 
     #[inline]
@@ -229,15 +244,26 @@ pub(super) use {field, flag, suffix};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Place {
     Reg(u8),
+    /// A register other than RZ, for which the opcode has another form or none.
+    NonzeroReg(u8),
+    /// A register that is added to a uniform address: RZ only as a single word.
+    Index(u8),
     /// A register that an earlier slot has already put here.
     SameReg(u8),
     UReg(u8),
     /// A uniform register other than a plain URZ, for which the opcode has another form or none.
     NonzeroUReg(u8),
+    /// A uniform register, with the bit `enable` set; URZ sets no bits.
+    OptionalUReg {
+        at: u8,
+        enable: u8,
+    },
     /// Any uniform register; it is left out of the word.
     IgnoredUReg,
     Pred(u8),
     UPred(u8),
+    /// A uniform predicate whose number is inverted, so that UPT is zero.
+    InvertedUPred(u8),
     /// A predicate of either kind; the bit below it marks a uniform one.
     AnyPred(u8),
     Barrier(u8),
@@ -272,7 +298,7 @@ pub(super) enum Place {
 }
 
 /// How many registers an operand spans.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(super) enum Span {
     One,
     Two,
@@ -280,6 +306,7 @@ pub(super) enum Span {
     AtomType,
     DstType,
     SrcType,
+    Of(fn(Mods) -> u8),
 }
 
 impl Span {
@@ -288,6 +315,7 @@ impl Span {
         match self {
             Self::One => 1,
             Self::Two => 2,
+            Self::Of(registers) => registers(mods),
             Self::Width => mods.get::<Width>().registers(),
             Self::AtomType => mods.get::<AtomType>().registers(),
             Self::DstType => {

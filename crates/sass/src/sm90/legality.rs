@@ -33,7 +33,8 @@ pub fn accepts(opcode: Opcode, mods: Mods, index: usize) -> Accepts {
             Place::Special => imm_bits = 8,
             Place::Const => accepts.constant = true,
             Place::UReg(_) | Place::NonzeroUReg(_) | Place::IgnoredUReg => accepts.uniform = true,
-            Place::UPred(_) | Place::AnyPred(_) => accepts.uniform = true,
+            Place::OptionalUReg { .. } => accepts.uniform = true,
+            Place::UPred(_) | Place::InvertedUPred(_) | Place::AnyPred(_) => accepts.uniform = true,
             _ => {}
         }
         if let Some(layouts) = slot.wide_layouts() {
@@ -65,6 +66,17 @@ pub fn dst_width(opcode: Opcode, mods: Mods, index: usize) -> u8 {
 pub fn src_width(opcode: Opcode, mods: Mods, index: usize) -> u8 {
     let slots = forms_taking(opcode, mods).filter_map(|form| form.srcs.get(index));
     slots.map(|slot| slot.span.registers(mods)).max().unwrap_or(1)
+}
+
+/// A tuple of `width` registers, general or uniform, starts at a multiple of this.
+#[inline]
+pub const fn alignment(width: u8) -> u8 {
+    match width {
+        0 | 1 => 1,
+        2 => 2,
+        3 | 4 => 4,
+        _ => 8,
+    }
 }
 
 /// Whether source `index`, when a general register, takes a reuse flag.

@@ -15,6 +15,6 @@ pub mod timing;
 
 pub use decode::decode;
 pub use encode::encode;
-pub use legality::{Accepts, accepts, can_reuse, dst_width, is_uniform, src_width};
+pub use legality::{Accepts, accepts, alignment, can_reuse, dst_width, is_uniform, src_width};
 pub use print::print;
 pub use template::Template;

@@ -5,7 +5,7 @@ use super::encode::select;
 use super::form::{Form, Place, Slot, Span};
 use super::number::{immediate, signed_hex};
 use crate::OperandKind::{Barrier, Const, Imm, Pred, Reg, Target, UPred, UReg};
-use crate::mods::{Absolute, BarMode, Extended, Lut, SecondLut};
+use crate::mods::{Absolute, Addressing, BarMode, Extended, Lut, SecondLut, SharedUniform};
 use crate::{Instruction, Opcode, Operand, OperandKind, PT, RZ, SpecialReg, Swizzle, URZ};
 
 /// nvdisasm's text for the instruction at `address`, without the closing semicolon.
@@ -37,7 +37,8 @@ impl Listing<'_> {
         };
         text += opcode.name();
         text += self.imad_alias();
-        text.extend(self.form.fields.iter().filter_map(|field| field.choice(mods)).map(|c| c.text));
+        let suffixes = self.form.fields.iter().filter(|field| !field.is_apart);
+        text.extend(suffixes.filter_map(|field| field.choice(mods)).map(|c| c.text));
 
         let operands: Vec<String> = if self.form.syntax.is_empty() {
             let dsts = (0..self.form.dsts.len()).filter_map(|index| self.dst(index));
@@ -48,7 +49,7 @@ impl Listing<'_> {
         // A register and the target that it adds to are one operand, without a comma.
         let adds_register =
             self.form.srcs.get(1).is_some_and(|slot| slot.place == Place::SplitTarget)
-                && self.form.srcs[0].span == Span::Two
+                && matches!(self.form.srcs[0].span, Span::Two)
                 && self.src(1).is_some();
         for (index, operand) in operands.iter().enumerate() {
             let joined = index == 0 || adds_register && index + 1 == operands.len();
@@ -85,13 +86,57 @@ impl Listing<'_> {
     fn token(&self, token: &str) -> Option<String> {
         let mods = self.instruction.mods;
         match token.as_bytes() {
-            [b'd', index] => self.dst(usize::from(index - b'0')),
-            [b's', index] => self.src(usize::from(index - b'0')),
+            b"[shared]" => Some(self.shared_address()),
+            b"[.64]" => Some(format!("[{}.64{}]", name(self.source(0).kind), self.added(2))),
             b"[]" => Some(self.memory_address()),
             b"c[]" => Some(self.indexed_constant()),
             b"lut" => Some(format!("{:#x}", mods.get::<Lut>().0)),
             b"lut2" => Some(format!("{:#x}", mods.get::<SecondLut>().0)),
-            _ => Some(token.into()),
+            _ => self.pieces(token.as_bytes()).filter(|text| !text.is_empty()),
+        }
+    }
+
+    fn pieces(&self, mut rest: &[u8]) -> Option<String> {
+        let mut text = String::new();
+        while let [first, tail @ ..] = rest {
+            let index =
+                tail.first().filter(|digit| digit.is_ascii_digit()).map(|d| usize::from(d - b'0'));
+            match (first, index) {
+                (b'd', Some(index)) => text += &self.dst(index)?,
+                (b's', Some(index)) => text += &self.src(index)?,
+                (b'm', Some(index)) => {
+                    let field = self.form.fields.iter().filter(|field| field.is_apart).nth(index);
+                    text += field
+                        .and_then(|field| field.choice(self.instruction.mods))
+                        .map_or("", |choice| choice.text);
+                }
+                _ => {
+                    text.push(char::from(*first));
+                    rest = tail;
+                    continue;
+                }
+            }
+            rest = &tail[1..];
+        }
+        Some(text)
+    }
+
+    fn added(&self, index: usize) -> String {
+        match self.source(index).kind {
+            Imm(offset @ 1..) => format!("+{}", signed_hex((offset as i32).into())),
+            _ => String::new(),
+        }
+    }
+
+    fn shared_address(&self) -> String {
+        let [uniform, base, offset] = [1, 3, 4].map(|index| self.source(index).kind);
+        match (self.instruction.mods.has(SharedUniform), base, offset) {
+            (true, Reg(RZ), _) => format!("[{}{}]", name(uniform), self.added(4)),
+            (true, ..) => format!("[{}+{}{}]", name(base), name(uniform), self.added(4)),
+            (false, Reg(RZ), Imm(offset @ 1..)) => {
+                format!("[{}]", signed_hex((offset as i32).into()))
+            }
+            (false, ..) => format!("[{}{}]", name(base), self.added(4)),
         }
     }
 
@@ -114,7 +159,7 @@ impl Listing<'_> {
             (Opcode::Call, 0, Target(address)) if mods.has(Absolute) => {
                 Some(format!("{:#x}", address & ((1 << 57) - 1)))
             }
-            (Opcode::Brx, 1, Target(0)) => None,
+            (Opcode::Brx, 1, Target(0)) | (Opcode::R2p | Opcode::Ur2up, 1, Imm(0xff)) => None,
             (Opcode::Call, 1, Target(0)) if mods.has(Absolute) => None,
             (Opcode::Depbar, 2, Imm(mask @ 1..)) => {
                 let waited = (0..SCOREBOARDS).rev().filter(|number| mask >> number & 1 != 0);
@@ -191,14 +236,29 @@ impl Listing<'_> {
         let slot = &self.form.srcs[1];
         match slot.place {
             Place::Implied | Place::IgnoredUReg => match self.form.srcs[2].place {
+                _ if base == Reg(RZ)
+                    && offset != 0
+                    && matches!(self.form.opcode, Opcode::Ldsm | Opcode::Stsm) =>
+                {
+                    format!("[{}]", signed_hex(offset.into()))
+                }
                 Place::Signed { bits, .. } if base == Reg(RZ) && offset != 0 => {
                     format!("[{:#x}]", offset as u32 & u32::MAX >> (32 - bits))
                 }
                 _ => format!("[{}{added}]", name(base)),
             },
-            _ if slot.span == Span::Two => {
-                format!("desc[{}][{}.64{added}]", name(uniform), name(base))
-            }
+            _ if matches!(slot.span, Span::Two) => match (self.instruction.mods.get(), uniform) {
+                (Addressing::UniformPlus32, _) => {
+                    format!("[{}.U32+{}{added}]", name(base), name(uniform))
+                }
+                (Addressing::UniformPlus64, _) => {
+                    format!("[{}.64+{}{added}]", name(base), name(uniform))
+                }
+                (_, UReg(first)) if self.instruction.mods.has(SharedUniform) => {
+                    format!("desc[{}][{}.64{added}]", name(UReg(first + 1)), name(base))
+                }
+                _ => format!("desc[{}][{}.64{added}]", name(uniform), name(base)),
+            },
             _ if base == Reg(RZ) => format!("[{}{added}]", name(uniform)),
             _ => format!("[{}+{}{added}]", name(base), name(uniform)),
         }

@@ -27,6 +27,8 @@ pub enum Pipe {
     Umov,
     R2ur,
     Voteu,
+    /// A warp's matrix multiplications, but for f64.
+    Tensor,
     Transcendental,
     /// Memory, and all else of variable latency that is not arithmetic.
     Memory,
@@ -86,10 +88,11 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
         Hadd2F32 => Pipe::HalfWiden,
         Hfma2Mma => Pipe::HalfMma,
         Dadd | Dmul | Dfma | Dsetp => Pipe::Double,
-        Cs2r | Lepc => Pipe::Cs2r,
+        Cs2r | Lepc | Rpcmov => Pipe::Cs2r,
         Vote => Pipe::Vote,
         Uiadd3 | Uimad | UimadWide | Ulea | Ulop3 | Uplop3 | Ushf | Uprmt | Usel | Uisetp
-        | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur => Pipe::Uniform,
+        | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur | Ur2up | Uiadd3Wide => Pipe::Uniform,
+        Hmma | Imma | Bmma => Pipe::Tensor,
         Uldc => Pipe::Uldc,
         Umov => Pipe::Umov,
         R2ur => Pipe::R2ur,
@@ -97,7 +100,13 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
         Mufu | Fchk | Popc | Flo | Brev | F2f | F2i | I2f | Frnd => Pipe::Transcendental,
         Ldc | Ldg | Stg | Lds | Sts | Ldl | Stl | Ld | St | Atomg | Atoms | Atom | Red | Qspc
         | Cctl | Cctll | CctlIvall | Membar | S2r | S2ur | Shfl | Match | Redux | B2r | Bmov
-        | Bar => Pipe::Memory,
+        | Bar | Ldgmc | Dmma | Ldsm | Stsm | Movm | Ldgsts | Ldgdepbar | Arrives | SyncsArrive
+        | SyncsPhasechk | SyncsExch | SyncsInvalidate | Stas | Redas | Fence | Ublkcp | Ublkred
+        | Ublkpf | Utmaldg | Utmastg | Utmaredg | Utmapf | Utmacctl | Utmacmdflush | Usetmaxreg => {
+            Pipe::Memory
+        }
+        // No scoreboard guards these: `WarpgroupDepbar` does.
+        Hgmma | Qgmma | Igmma | Bgmma | WarpgroupArrive | WarpgroupDepbar => Pipe::Control,
         Errbar | Cgaerrbar | Warpsync | Endcollective | Bssy | Bsync | Break | Yield | Bra
         | Brx | Call | Ret | Exit | Bpt | Pmtrig | Nanosleep | Depbar | Nop | UcgabarArv
         | UcgabarWait | Preexit | Acqbulk => Pipe::Control,
@@ -107,6 +116,7 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
 /// Whether results need a write scoreboard and general register sources a read scoreboard.
 ///
 /// Predicates and uniform registers are read at issue even then: see [`write_after_read`].
+/// The bulk copies and `SyncsExch` are the exception: their uniform sources need a read scoreboard.
 /// A `Membar` with no `Errbar` after it raises a read scoreboard, which the next access waits for.
 pub fn is_variable(opcode: Opcode, mods: Mods) -> bool {
     pipe(opcode, mods).is_variable()
@@ -171,6 +181,9 @@ pub fn read_after_write(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
 fn register_latency(producer: Pipe, consumer: Pipe) -> u8 {
     use Pipe::*;
     match (producer, consumer) {
+        // ptxas leaves 16 when A has only one or two registers.
+        (Tensor, _) => 24,
+        (_, Tensor) => 7,
         (Double, Double) | (HalfMma, HalfMma) => 8,
         (Double | HalfMma, Transcendental) => 6,
         (Double | HalfMma, Memory | Control) => 7,
@@ -229,6 +242,7 @@ pub fn write_after_write(first: Pipe, second: Pipe, predicate: bool) -> u8 {
         (Uniform | Uldc | Umov | Voteu, Memory) => 11,
         (Uniform | Uldc | Umov | Voteu, _) => 7,
         (R2ur, _) => uniform_latency(first, second),
+        (Tensor, _) => register_latency(first, second),
         (Double, Double) => 2,
         (Double, Alu | Imad) => 6,
         (Double | HalfMma, _) => 10,

@@ -4,8 +4,8 @@ use super::*;
 use crate::Mods;
 use crate::Opcode::*;
 use crate::mods::{
-    Absolute, BarMode, BranchMode, Clear, Collective, Exclusive, ReduxOp, ShflMode, Signed,
-    VoteMode, Width,
+    Absolute, BarMode, BranchMode, Clear, Collective, Exclusive, High, ReduxOp, Release, ShflMode,
+    Signed, UntilPhase, VoteMode, Width,
 };
 use crate::sm90::form::layout::ANY_B;
 use crate::sm90::form::{Span, alu, form, suffix};
@@ -37,6 +37,7 @@ const VOTE: &[Field] =
     &[field!(72: [VoteMode::All] 0 ".ALL", [VoteMode::Any] 1 ".ANY", [VoteMode::Eq] 2 ".EQ")];
 const BALLOT: Slot = D.or(Operand::RZ).quiet();
 const COLLECTIVE: Field = field!(86: [Collective] 1 ".COLLECTIVE");
+const RPC_HALF: &[Field] = &[field!(31: [] 0 ".LO", [High] 1 ".HI").apart()];
 const CALL: &[Field] = &[field!(0: [] 0x44 ".REL.NOINC", [Absolute] 0x43 ".ABS.NOINC")];
 
 const fn shuffle(code: u16, srcs: &'static [Slot]) -> Form {
@@ -55,6 +56,8 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[D.span(Span::Width)], &[SPECIAL]),
     form(S2ur, 0x9c3).uniform().operands(&[ureg(16)], &[SPECIAL]),
     form(R2ur, 0x2ca).syntax("d1 d0 s0").operands(&[ureg(16), QUIET_P], &[A]),
+    form(R2ur, 0x2ca).mods(&[field!(84: [BoolOp::Or] 1 ".OR")]).syntax("d1 d0 s0")
+        .operands(&[ureg(16), OPTIONAL_P], &[A]),
 
     form(Bar, 0xb1d).mods(BAR_WAITING).operands(&[], &[BAR_ID, BAR_THREADS, NO_PREDICATE]),
     form(Bar, 0x91d).mods(BAR_WAITING).operands(&[], &[BAR_ID, reg(32), NO_PREDICATE]),
@@ -114,6 +117,10 @@ pub(super) const FORMS: &[Form] = &[
             [BranchMode::Plain] 0 "", [BranchMode::Uniform] 1 ".U",
             [BranchMode::Diverged] 2 ".DIV", [BranchMode::Converged] 3 ".CONV",
         )]),
+    form(Bra, 0x947).fixed(84, 1).mods(&[field!(32: [BranchMode::AnyThread] 1 ".U.ANY")])
+        .syntax("s1 s0").operands(&[], &[TARGET, IF, implied(Operand::URZ)]),
+    form(Bra, 0x547).fixed(91, 1).mods(&[field!(32: [BranchMode::Uniform] 1 ".U")])
+        .syntax("s1 s2 s0").operands(&[], &[TARGET, IF, pred(24).uniform()]),
     form(Bra, 0x947).fixed(91, 1).syntax("s1 s2 s0")
         .operands(&[], &[TARGET, IF, slot(Place::NonzeroUReg(24)).neg(30)])
         .mods(&[field!(32: [BranchMode::Diverged] 2 ".DIV", [BranchMode::Converged] 3 ".CONV")]),
@@ -124,11 +131,18 @@ pub(super) const FORMS: &[Form] = &[
     form(Ret, 0x950).fixed(86, 1).mods(&[field!(85: [] 0 ".REL.NODEC", [Absolute] 1 ".ABS.NODEC")])
         .syntax("s2 s0 s1").operands(&[], &[SOURCE.pair(), TARGET, IF]),
     form(Lepc, 0x94e).operands(&[D.pair()], &[slot(Place::Target { at: 24, bits: 58, shift: 0 })]),
+    form(Rpcmov, 0x353).mods(RPC_HALF).syntax("d0 Rpcm0").operands(&[D], &[]),
+    form(Rpcmov, 0x352).mods(RPC_HALF).syntax("Rpcm0 s0").operands(&[], &[reg(32)]),
     form(Exit, 0x94d).operands(&[], &[IF]),
     form(Bpt, 0x95c).mods(&[field!(84: [] 3 ".TRAP")])
         .operands(&[], &[unsigned(34, 3).or(Operand::imm(1))]),
     unconditional(Pmtrig, 0x801).operands(&[], &[unsigned(32, 16)]),
-    alu(Nanosleep, 0x15d, ANY_B).fixed(87, 7).operands(&[], &[SLOW_B]),
+    alu(Nanosleep, 0x15d, ANY_B).fixed(87, 7).mods(&[flag!(84: UntilPhase, ".SYNCS")])
+        .operands(&[], &[SLOW_B]),
+    form(Usetmaxreg, 0x9c8).uniform().fixed(91, 1).mods(&[field!(72: [] 6 ".TRY_ALLOC.CTAPOOL")])
+        .operands(&[P.uniform()], &[unsigned(32, 10)]),
+    form(Usetmaxreg, 0x9c8).uniform().fixed(91, 1).fixed(81, 7)
+        .mods(&[field!(72: [Release] 5 ".DEALLOC.CTAPOOL")]).operands(&[], &[unsigned(32, 10)]),
     form(Depbar, 0x91a).mods(&[field!(47: [] 1 ".LE")]).operands(&[], &[
         slot(Place::Scoreboard(44)),
         unsigned(38, 6),

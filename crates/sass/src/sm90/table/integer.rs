@@ -132,6 +132,8 @@ pub(super) const FORMS: &[Form] = &[
 
     ualu(Uiadd3, 0x090, IMM_B).mods(&[X]).number(Number::Signed)
         .operands(uniform![D, QUIET_P, Q.quiet()], uniform![NEG_A, NEG_B, NEG_C, CARRY, SECOND_CARRY]),
+    ualu(Uiadd3Wide, 0x097, IMM_B).fixed(77, 0x3fff).number(Number::Signed)
+        .operands(uniform![D.pair()], uniform![NEG_A.pair(), NEG_B.pair(), NEG_C.pair()]),
     ualu(Uimad, 0x0a4, IMM_B_OR_C).fixed(81, 7).mods(&[SIGNED, X]).number(Number::Signed)
         .operands(uniform![D], uniform![A, B, NEG_C, CARRY]),
     ualu(UimadWide, 0x0a5, IMM_B).mods(&[SIGNED, X]).number(Number::Signed)
@@ -155,4 +157,6 @@ pub(super) const FORMS: &[Form] = &[
     ualu(Ubmsk, 0x09b, IMM_B).mods(&[WRAP]).operands(uniform![D], uniform![A, B]),
     ualu(Up2ur, 0x083, 1 << B_IMM | 1 << B_UNIFORM).mods(&[BYTE]).syntax("d0 UPR s0 s1")
         .operands(uniform![D], &[A.uniform(), SLOW_B]),
+    ualu(Ur2up, 0x084, 1 << B_IMM | 1 << B_UNIFORM).syntax("UPR s0 s1")
+        .operands(&[], &[A.uniform().swizzle(76, Swizzles::Bytes), SLOW_B]),
 ];

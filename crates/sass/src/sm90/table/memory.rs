@@ -4,32 +4,45 @@ use super::*;
 use crate::Mods;
 use crate::Opcode::*;
 use crate::mods::{
-    AtomOp as Op, AtomType as Type, CacheOp, Eviction, Order, Prefetch, Scope, SeqCst, Space, Width,
+    Addressing, AtomOp as Op, AtomType as Type, CacheOp, Eviction, Order, Prefetch, Scope, SeqCst,
+    Space, Width,
 };
 use crate::sm90::form::{Span, form, suffix};
 
-const BASE: Slot = reg(24);
-const BASE64: Slot = BASE.pair();
-const NO_UREG: Slot = implied(Operand::URZ);
-const OFFSET: Slot = slot(Place::Signed { at: 40, bits: 24 });
+pub(super) const BASE: Slot = reg(24);
+pub(super) const BASE64: Slot = BASE.pair();
+pub(super) const NO_UREG: Slot = implied(Operand::URZ);
+pub(super) const OFFSET: Slot = slot(Place::Signed { at: 40, bits: 24 });
 const LONG_OFFSET: Slot = slot(Place::Signed { at: 32, bits: 32 });
-const LOADED: Slot = D.span(Span::Width);
-const STORED: Slot = reg(32).span(Span::Width);
+pub(super) const LOADED: Slot = D.span(Span::Width);
+pub(super) const STORED: Slot = reg(32).span(Span::Width);
 const OLD: Slot = D.span(Span::AtomType);
-const DATA: Slot = reg(32).span(Span::AtomType);
+pub(super) const DATA: Slot = reg(32).span(Span::AtomType);
 const NEW: Slot = reg(64).span(Span::AtomType);
 
-const fn added(at: u8) -> Slot {
+pub(super) const fn added(at: u8) -> Slot {
     slot(Place::NonzeroUReg(at))
 }
 
-const fn descriptor(at: u8) -> Slot {
+pub(super) const fn descriptor(at: u8) -> Slot {
     added(at).pair()
+}
+
+pub(super) const INDEX: Slot = slot(Place::Index(24)).span(Span::Of(index_registers));
+
+fn index_registers(mods: Mods) -> u8 {
+    if mods.has(Addressing::UniformPlus32) { 1 } else { 2 }
+}
+
+/// The bit that widens the base beside a uniform address.
+pub(super) const fn undescribed(at: u8) -> Field {
+    field!(0: [Addressing::UniformPlus32] 0 "", [Addressing::UniformPlus64] 1 "").at(at)
 }
 
 const ATOMIC_RESULTS: &[Slot] = &[OLD, OPTIONAL_P];
 const ATOMIC: &[Slot] = &[BASE64, descriptor(64), OFFSET, DATA];
 const BARE_ATOMIC: &[Slot] = &[BASE64, NO_UREG, OFFSET, DATA];
+const UNIFORM_ATOMIC: &[Slot] = &[INDEX, ureg(64).pair(), OFFSET, DATA];
 const COMPARING: &[Slot] =
     &[BASE64, slot(Place::IgnoredUReg).pair().or(Operand::URZ).quiet(), OFFSET, DATA, NEW];
 
@@ -38,7 +51,7 @@ const WIDTH: Field = field!(73:
     [Width::B32] 4 "", [Width::B64] 5 ".64", [Width::B128] 6 ".128",
     [Width::U8] 0 ".U8", [Width::S8] 1 ".S8", [Width::U16] 2 ".U16", [Width::S16] 3 ".S16",
 );
-const EVICTION: Field = field!(84:
+pub(super) const EVICTION: Field = field!(84:
     [Eviction::Normal] 1 "", [Eviction::First] 0 ".EF", [Eviction::Last] 2 ".EL",
     [Eviction::LastUse] 3 ".LU", [Eviction::Unchanged] 4 ".EU", [Eviction::NoAllocate] 5 ".NA",
 );
@@ -49,12 +62,14 @@ const ORDER: Field = field!(77:
     [Order::Strong, Scope::Gpu] 7 ".STRONG.GPU", [Order::Strong, Scope::Sys] 10 ".STRONG.SYS",
     [Order::Mmio, Scope::Gpu] 8 ".MMIO.GPU", [Order::Mmio, Scope::Sys] 12 ".MMIO.SYS",
 );
-const PREFETCH: Field = field!(68:
+pub(super) const PREFETCH: Field = field!(68:
     [Prefetch::None] 0 "", [Prefetch::B64] 1 ".LTC64B",
     [Prefetch::B128] 2 ".LTC128B", [Prefetch::B256] 3 ".LTC256B",
 );
 const LOAD: &[Field] = &[E, EVICTION, PREFETCH, WIDTH, ORDER];
 const STORE: &[Field] = &[E, EVICTION, WIDTH, ORDER];
+const UNIFORM_LOAD: &[Field] = &[E, EVICTION, PREFETCH, WIDTH, ORDER, undescribed(90)];
+const UNIFORM_STORE: &[Field] = &[E, EVICTION, WIDTH, ORDER, undescribed(90)];
 
 macro_rules! integer_operations {
     ($($more:tt)*) => {
@@ -71,18 +86,19 @@ const INTEGER_TYPE: Field = field!(73:
     [Type::B128] 4 ".128",
 );
 const INTEGER_ATOMIC: &[Field] = &[E, INTEGER_OP, EVICTION, INTEGER_TYPE, ORDER];
-const FLOAT_ATOMIC: &[Field] = &[
-    E,
-    field!(88: [Op::Add] 0 ".ADD", [Op::Min] 1 ".MIN", [Op::Max] 2 ".MAX"),
-    EVICTION,
-    field!(73:
+const FLOAT_OP: Field = field!(88: [Op::Add] 0 ".ADD", [Op::Min] 1 ".MIN", [Op::Max] 2 ".MAX");
+const FLOAT_TYPE: Field = field!(73:
         [Type::F32] 9 ".F32.FTZ.RN", [Type::F32x2] 10 ".F32x2.FTZ.RN",
         [Type::F32x4] 11 ".F32x4.FTZ.RN", [Type::F64] 15 ".F64.RN",
         [Type::F16x2] 0 ".F16x2.RN", [Type::F16x4] 1 ".F16x4.RN", [Type::F16x8] 2 ".F16x8.RN",
         [Type::Bf16x2] 3 ".BF16x2.RN", [Type::Bf16x4] 4 ".BF16x4.RN", [Type::Bf16x8] 5 ".BF16x8.RN",
-    ),
-    ORDER,
-];
+);
+const FLOAT_ATOMIC: &[Field] = &[E, FLOAT_OP, EVICTION, FLOAT_TYPE, ORDER];
+const UNIFORM_INTEGER_ATOMIC: &[Field] =
+    &[E, INTEGER_OP, EVICTION, INTEGER_TYPE, ORDER, undescribed(70)];
+const UNIFORM_FLOAT_ATOMIC: &[Field] = &[E, FLOAT_OP, EVICTION, FLOAT_TYPE, ORDER, undescribed(70)];
+pub(super) const REDUCING_OP: Field = integer_operations!();
+const WHOLE_SYSTEM: Field = field!(77: [] 10 ".STRONG.SYS");
 const COMPARING_OP: Field =
     field!(87: [Op::Cas] 0 ".CAS", [Op::Cast] 1 ".CAST", [Op::CastSpin] 3 ".CAST.SPIN");
 
@@ -94,7 +110,7 @@ fn at_most_64_bits(mods: Mods) -> bool {
     !mods.has(Width::B128)
 }
 
-fn legal_atomic(mods: Mods) -> bool {
+pub(super) fn legal_atomic(mods: Mods) -> bool {
     let op = mods.get::<Op>();
     writable(mods)
         && match mods.get() {
@@ -126,6 +142,22 @@ const fn described_atomic(opcode: Opcode, code: u16) -> Form {
     atomic(opcode, code).fixed(70, 3).fixed(91, 1).operands(ATOMIC_RESULTS, ATOMIC)
 }
 
+/// An atomic with a result, at a uniform address.
+const fn uniform_atomic(opcode: Opcode, code: u16) -> Form {
+    atomic(opcode, code).fixed(91, 1).operands(ATOMIC_RESULTS, UNIFORM_ATOMIC)
+}
+
+const fn uniform_reduction(code: u16) -> Form {
+    atomic(Red, code).fixed(91, 1).syntax("[] s3").operands(&[], UNIFORM_ATOMIC)
+}
+
+const fn multimem(code: u16) -> Form {
+    form(Ldgmc, code)
+        .fixed(91, 1)
+        .syntax("d0 []")
+        .operands(&[OLD], const { &[INDEX, ureg(64).pair(), OFFSET] })
+}
+
 const fn reduction(code: u16) -> Form {
     atomic(Red, code).fixed(71, 1).fixed(90, 3).syntax("[] s3").operands(&[], ATOMIC)
 }
@@ -147,17 +179,25 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[LOADED], &[BASE64, descriptor(32), OFFSET]),
     form(Ldg, 0x381).fixed(81, 7).mods(LOAD).syntax("d0 []")
         .operands(&[LOADED], &[BASE64, NO_UREG, OFFSET]),
+    form(Ldg, 0x981).fixed(81, 7).fixed(91, 1).mods(UNIFORM_LOAD).syntax("d0 []")
+        .operands(&[LOADED], &[INDEX, ureg(32).pair(), OFFSET]),
     described(Stg, 0x986).mods(STORE).only_if(writable).syntax("[] s3")
         .operands(&[], &[BASE64, descriptor(64), OFFSET, STORED]),
     form(Stg, 0x386).mods(STORE).only_if(writable).syntax("[] s3")
         .operands(&[], &[BASE64, NO_UREG, OFFSET, STORED]),
+    form(Stg, 0x986).fixed(91, 1).mods(UNIFORM_STORE).only_if(writable).syntax("[] s3")
+        .operands(&[], &[INDEX, ureg(64).pair(), OFFSET, STORED]),
     described(Ld, 0x980).mods(LOAD).syntax("d0 []")
         .operands(&[LOADED], &[BASE64, descriptor(32), OFFSET]),
     form(Ld, 0x980).mods(LOAD).syntax("d0 []").operands(&[LOADED], &[BASE64, NO_UREG, LONG_OFFSET]),
+    form(Ld, 0x980).fixed(91, 1).mods(UNIFORM_LOAD).syntax("d0 []")
+        .operands(&[LOADED], &[INDEX, ureg(32).pair(), OFFSET]),
     described(St, 0x985).mods(STORE).only_if(writable).syntax("[] s3")
         .operands(&[], &[BASE64, descriptor(64), OFFSET, STORED]),
     form(St, 0x385).mods(STORE).only_if(writable).syntax("[] s3")
         .operands(&[], &[BASE64, NO_UREG, LONG_OFFSET, reg(64).span(Span::Width)]),
+    form(St, 0x985).fixed(91, 1).mods(UNIFORM_STORE).only_if(writable).syntax("[] s3")
+        .operands(&[], &[INDEX, ureg(64).pair(), OFFSET, STORED]),
 
     form(Lds, 0x984).mods(&[WIDTH]).syntax("d0 []").operands(&[LOADED], &[BASE, NO_UREG, OFFSET]),
     form(Lds, 0x984).fixed(91, 1).mods(&[WIDTH]).syntax("d0 []")
@@ -176,16 +216,48 @@ pub(super) const FORMS: &[Form] = &[
 
     described_atomic(Atomg, 0x9a8).mods(INTEGER_ATOMIC),
     described_atomic(Atomg, 0x9a3).mods(FLOAT_ATOMIC),
+    atomic(Atomg, 0x3a8).mods(INTEGER_ATOMIC).operands(ATOMIC_RESULTS, BARE_ATOMIC),
+    atomic(Atomg, 0x3a3).mods(FLOAT_ATOMIC).operands(ATOMIC_RESULTS, BARE_ATOMIC),
+    uniform_atomic(Atomg, 0x9a8).mods(UNIFORM_INTEGER_ATOMIC),
+    uniform_atomic(Atomg, 0x9a3).mods(UNIFORM_FLOAT_ATOMIC),
     atomic(Atomg, 0x3a9).mods(&[E, suffix!(".CAS", Op::Cas), EVICTION, INTEGER_TYPE, ORDER])
         .syntax("d1 d0 [] s3 s4").operands(ATOMIC_RESULTS, COMPARING),
     described_atomic(Atom, 0x98a).mods(INTEGER_ATOMIC),
     described_atomic(Atom, 0x9a2).mods(FLOAT_ATOMIC),
     atomic(Atom, 0x38a).mods(INTEGER_ATOMIC).operands(ATOMIC_RESULTS, BARE_ATOMIC),
     atomic(Atom, 0x3a2).mods(FLOAT_ATOMIC).operands(ATOMIC_RESULTS, BARE_ATOMIC),
+    uniform_atomic(Atom, 0x98a).mods(UNIFORM_INTEGER_ATOMIC),
+    uniform_atomic(Atom, 0x9a2).mods(UNIFORM_FLOAT_ATOMIC),
     atomic(Atom, 0x38b).mods(&[E, COMPARING_OP, EVICTION, INTEGER_TYPE, ORDER])
         .syntax("d1 d0 [] s3 s4").operands(ATOMIC_RESULTS, COMPARING),
-    reduction(0x98e).mods(&[E, integer_operations!(), EVICTION, INTEGER_TYPE, ORDER]),
+    reduction(0x98e).mods(&[E, REDUCING_OP, EVICTION, INTEGER_TYPE, ORDER]),
     reduction(0x9a6).mods(FLOAT_ATOMIC),
+    uniform_reduction(0x98e).mods(&[E, REDUCING_OP, EVICTION, INTEGER_TYPE, ORDER, undescribed(90)]),
+    uniform_reduction(0x9a6).mods(&[E, FLOAT_OP, EVICTION, FLOAT_TYPE, ORDER, undescribed(90)]),
+    multimem(0x9a4).mods(&[
+        E,
+        field!(87:
+            [Op::Add] 0 ".ADD", [Op::Min] 1 ".MIN", [Op::Max] 2 ".MAX",
+            [Op::And] 5 ".AND", [Op::Or] 6 ".OR", [Op::Xor] 7 ".XOR",
+        ),
+        field!(73: [Type::U32] 0 ".32", [Type::S32] 1 ".S32", [Type::U64] 2 ".64", [Type::S64] 3 ".S64"),
+        WHOLE_SYSTEM,
+        undescribed(70),
+    ]).only_if(legal_atomic),
+    multimem(0x9a5).mods(&[
+        E,
+        field!(88:
+            [Op::Add] 0 ".ADD", [Op::Min] 1 ".MIN", [Op::Max] 2 ".MAX", [Op::AddInF32] 3 ".F32ADD",
+        ),
+        field!(73:
+            [Type::F32] 12 ".F32.RN", [Type::F32x2] 13 ".F32x2.RN", [Type::F32x4] 14 ".F32x4.RN",
+            [Type::F64] 15 ".F64.RN", [Type::F16x2] 0 ".F16x2.RN", [Type::F16x4] 1 ".F16x4.RN",
+            [Type::F16x8] 2 ".F16x8.RN", [Type::Bf16x2] 3 ".BF16x2.RN",
+            [Type::Bf16x4] 4 ".BF16x4.RN", [Type::Bf16x8] 5 ".BF16x8.RN",
+        ),
+        WHOLE_SYSTEM,
+        undescribed(70),
+    ]).only_if(legal_atomic),
     shared_atomic(0x38c).mods(&[INTEGER_OP, INTEGER_TYPE])
         .operands(&[OLD], &[BASE, NO_UREG, OFFSET, DATA]),
     shared_atomic(0x98c).fixed(91, 1).mods(&[INTEGER_OP, INTEGER_TYPE])

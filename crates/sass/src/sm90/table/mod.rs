@@ -1,20 +1,30 @@
 //! The sm_90 instruction table, and the slots and fields that its parts share.
 //!
 //! The forms of one opcode are adjacent, and the encoder takes the first that fits. Bits that a
-//! listing does not show are set as ptxas sets them.
+//! listing does not show are set as ptxas sets them. Operands are in the order that [`Opcode`]
+//! documents, and `syntax` gives the listing's.
 
+mod asynchronous;
 mod control;
 mod convert;
 mod float;
 mod integer;
 mod memory;
+mod tensor;
 
 use super::form::{Field, Form, Place, Slot, field, flag, slot};
 use crate::mods::{BoolOp, Ftz, Relu, Round, Sat};
 use crate::{Opcode, Operand};
 
-const PARTS: [&[Form]; 5] =
-    [integer::FORMS, float::FORMS, convert::FORMS, memory::FORMS, control::FORMS];
+const PARTS: [&[Form]; 7] = [
+    integer::FORMS,
+    float::FORMS,
+    convert::FORMS,
+    memory::FORMS,
+    control::FORMS,
+    tensor::FORMS,
+    asynchronous::FORMS,
+];
 
 static BY_OPCODE: [&[Form]; Opcode::ALL.len()] = {
     let mut index: [&[Form]; Opcode::ALL.len()] = [&[]; Opcode::ALL.len()];

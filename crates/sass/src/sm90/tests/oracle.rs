@@ -111,13 +111,10 @@ fn random_instances_match_nvdisasm() {
     check(&tools, &words);
 }
 
-/// The words of each of the judge's core cases, which use no tensor or bulk-copy instruction.
-fn core_cases(tools: &Path, shared: &Path) -> Vec<Vec<u128>> {
+/// The words of each of the judge's cases.
+fn judge_cases(tools: &Path, shared: &Path) -> Vec<Vec<u128>> {
     let cases = fs::read_dir(shared.join("judge/cases")).unwrap().map(|case| case.unwrap().path());
-    let is_core = |case: &PathBuf| {
-        fs::read_to_string(case.join("case.json")).unwrap().contains(r#""tier": "core""#)
-    };
-    cases.filter(is_core).map(|case| ptxas_words(tools, &case.join("kernel.ptx"))).collect()
+    cases.map(|case| ptxas_words(tools, &case.join("kernel.ptx"))).collect()
 }
 
 /// Lowers `gaps` to the fewest cycles that `words` leave between a register's write and its read.
@@ -155,7 +152,7 @@ fn ptxas_agrees_on_words_and_latencies() {
     let test = "ptxas's words for the judge's cases";
     let Some(tools) = folder("WARPSMITH_CUDA_BIN", test) else { return };
     let Some(shared) = folder("WARPSMITH_SHARED", test) else { return };
-    let cases = core_cases(&tools, &shared);
+    let cases = judge_cases(&tools, &shared);
     check(&tools, &cases.concat());
 
     let mut gaps = HashMap::new();

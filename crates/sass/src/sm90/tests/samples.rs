@@ -1,5 +1,6 @@
 //! Random instances of the table's forms, the same on every run.
 
+use crate::sm90::alignment;
 use crate::sm90::encode::encode_as;
 use crate::sm90::form::{Form, Place, Slot, layout};
 use crate::sm90::table::all_forms;
@@ -33,21 +34,25 @@ impl Random {
     }
 
     fn register(&mut self, span: u8, zero: u8) -> u8 {
-        if self.one_in(5) { zero } else { self.0.u8(..zero / span) * span }
+        let (step, span) = (alignment(span), span.min(zero));
+        if self.one_in(5) { zero } else { self.0.u8(..=(zero - span) / step) * step }
     }
 
     fn operand(&mut self, slot: &Slot, mods: Mods, layout: u8) -> Operand {
         let span = slot.span.registers(mods);
         let (reg, ureg) = (self.register(span, RZ), self.register(span, URZ));
         let (word, small) = (self.word(), self.0.u8(..8));
-        let constant = Operand::constant(small, word as u16 & !(4 * u16::from(span) - 1));
+        let constant =
+            Operand::constant(small, word as u16 & !(4 * u16::from(alignment(span)) - 1));
         let plain = match (slot.place, slot.default) {
             (Place::Implied | Place::IgnoredUReg, Some(default)) => return default,
             (_, Some(default)) if !slot.is_used(mods) || self.one_in(3) => return default,
-            (Place::UReg(_) | Place::NonzeroUReg(_), _) => Operand::ureg(ureg),
+            (Place::UReg(_) | Place::NonzeroUReg(_) | Place::OptionalUReg { .. }, _) => {
+                Operand::ureg(ureg)
+            }
             (Place::AnyPred(_), _) if self.0.bool() => Operand::upred(small),
             (Place::Pred(_) | Place::AnyPred(_), _) => Operand::pred(small),
-            (Place::UPred(_), _) => Operand::upred(small),
+            (Place::UPred(_) | Place::InvertedUPred(_), _) => Operand::upred(small),
             (Place::Barrier(_), _) => Operand::barrier(self.0.u8(..16)),
             (Place::Unsigned { bits, .. }, _) => Operand::imm(word % (1 << bits)),
             (Place::Signed { bits, .. }, _) => Operand::imm((word as i32 >> (32 - bits)) as u32),
@@ -105,7 +110,7 @@ impl Random {
         instruction.control = Control {
             stall: self.0.u8(1..=11),
             keep_warp: reuse != 0 || self.0.bool(),
-            wait_mask: self.0.u8(..64),
+            wait_mask: if form.can_wait { self.0.u8(..64) } else { 0 },
             reuse,
             ..Control::default()
         };
