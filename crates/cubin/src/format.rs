@@ -11,6 +11,9 @@ pub const CUDA_VERSION: u32 = 130;
 pub const SHT_INFO: u32 = 0x7000_0000;
 pub const SHT_CALL_GRAPH: u32 = 0x7000_0001;
 pub const SHT_COMPAT: u32 = 0x7000_0086;
+/// In an object, the kinds for global, local, shared and reserved shared memory, which like NOBITS
+/// take no room in the file.
+pub const SHT_UNSTORED: [u32; 4] = [0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
 pub const SHF_TOOL_NOTE: u32 = 0x200_0000;
 pub const SHF_CUDA_NOTE: u32 = 0x100_0000;
 
@@ -26,6 +29,14 @@ pub const R_ADDRESS: u32 = 2;
 pub const R_GENERIC_ADDRESS: u32 = 4;
 pub const R_CODE: [(CodeField, u32); 3] =
     [(CodeField::Low32, 0x38), (CodeField::High32, 0x39), (CodeField::Call, 0x4b)];
+
+/// The formats of a record.
+pub mod record {
+    pub const FLAG: u8 = 1;
+    pub const BYTE: u8 = 2;
+    pub const HALF: u8 = 3;
+    pub const SIZED: u8 = 4;
+}
 
 /// Record ids in `.nv.info` sections.
 pub mod attribute {

@@ -2,13 +2,10 @@
 //!
 //! A record is a format byte, an id byte, then a 16-bit value or the length of a payload.
 
+use crate::format::record::{BYTE, FLAG, HALF, SIZED};
 use crate::format::{CUDA_VERSION, attribute, compat};
+use crate::raw::Record;
 use crate::{Error, IndirectBranch, Kernel, PARAM_BASE, Param, Target, refuse};
-
-const FLAG: u8 = 1;
-const BYTE: u8 = 2;
-const HALF: u8 = 3;
-const SIZED: u8 = 4;
 
 const ISA_VERSION: u16 = 0x101;
 const SOFTWARE_WORKAROUNDS: u32 = 8;
@@ -135,32 +132,11 @@ fn indirect_branch_records(kernel: &Kernel, out: &mut Records) -> Result<(), Err
     Ok(())
 }
 
-/// Splits a section into (id, words). A short record gives its value as one word.
-pub fn parse_records(mut bytes: &[u8]) -> Result<Vec<(u8, Vec<u32>)>, Error> {
-    let mut records = Vec::new();
-    while let Some((&[format, id, low, high], rest)) = bytes.split_first_chunk() {
-        let value = u16::from_le_bytes([low, high]);
-        bytes = rest;
-        match format {
-            FLAG | BYTE | HALF => records.push((id, vec![value.into()])),
-            SIZED => {
-                let Some((payload, rest)) = bytes.split_at_checked(value.into()) else {
-                    refuse!("attribute {id:#x} runs past the end of its section");
-                };
-                let words = payload.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
-                records.push((id, words.collect()));
-                bytes = rest;
-            }
-            _ => refuse!("attribute {id:#x} has the unknown format {format}"),
-        }
-    }
-    Ok(records)
-}
-
 /// Fills in what a kernel's own `.nv.info` section says.
-pub fn apply_kernel_records(bytes: &[u8], kernel: &mut Kernel) -> Result<(), Error> {
+pub fn apply_kernel_records(records: &[Record], kernel: &mut Kernel) -> Result<(), Error> {
     let mut params = Vec::new();
-    for (id, words) in parse_records(bytes)? {
+    for record in records {
+        let (id, words) = (record.id, record.words());
         match (id, words.as_slice()) {
             (attribute::PARAM | attribute::LARGE_PARAM, &[_, place, size]) => {
                 let small = id == attribute::PARAM;

@@ -2,17 +2,21 @@
 //!
 //! [`write()`] lays a module out as ptxas 13.0 does (ELF ABI 8). [`read()`] takes whole-program
 //! cubins from either assembler; it drops debug sections and attributes that only tools use.
+//! [`raw`] is a view of everything in any cubin, of any architecture.
 //!
 //! Limits: 65,279 sections (three to five for each kernel), 32,764 bytes of parameters, 64 KiB
 //! in a constant bank, 16,380 targets for one indirect branch, and 2 GiB of initialised data.
 
+mod arch;
 mod container;
 mod format;
 mod info;
 mod model;
+pub mod raw;
 mod read;
 mod write;
 
+pub use arch::{Arch, Features};
 pub use model::*;
 pub use read::read;
 pub use write::{MAX_INITIALISED_BYTES, write};
