@@ -1,11 +1,10 @@
 #!/usr/bin/env python3
-"""Assembles random kernels at several settings, and checks their results on a GPU.
+"""Assembles kernels at several settings, and checks their results on a GPU.
 
-    run_fuzz.py --ptxas "warpsmith ptxas" --xtask target/release/xtask --seeds 0..10000
     run_fuzz.py --ptxas "warpsmith ptxas" FOLDER...
 
-Each kernel states its launch and its result in a header, as `xtask fuzz --emit` writes it and as
-the files in tests/kernels do. The exit status is 1 if any is refused, faults, hangs or is wrong.
+Each kernel states its launch and its result in a header, as the files in tests/kernels and the
+failures of `xtask fuzz` do. The exit status is 1 if any is refused, faults, hangs or is wrong.
 """
 
 import argparse
@@ -22,6 +21,7 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -154,27 +154,18 @@ def compare(got: Words, wanted: Words) -> None:
         raise Failure("wrong", f"{wrong.size} words; [{at}] is {got[at]:#x}, not {wanted[at]:#x}")
 
 
-def parse_seeds(text: str) -> range:
-    start, end = text.split("..")
-    return range(int(start), int(end))
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("folders", nargs="*", type=Path, help="folders of kernels")
+    parser.add_argument("folders", nargs="+", type=Path, help="folders of kernels")
     parser.add_argument("--ptxas", required=True, help="the assembler, with any arguments")
-    parser.add_argument("--xtask", help="the program that generates the kernels of --seeds")
-    parser.add_argument("--seeds", type=parse_seeds, default=range(0), metavar="A..B")
     parser.add_argument("--setting", action="append", help=f"in place of {SETTINGS}")
     parser.add_argument("--failures", type=Path, help="a folder to copy failing kernels to")
     options = parser.parse_args()
-    if options.seeds and not options.xtask:
-        parser.error("--seeds needs --xtask")
     options.files = sorted(path for folder in options.folders for path in folder.glob("*.ptx"))
-    if not options.files and not options.seeds:
-        parser.error("there are no kernels: give folders of .ptx files, or --seeds")
+    if not options.files:
+        parser.error("there are no kernels: give folders of .ptx files")
     return options
 
 
@@ -198,15 +189,8 @@ def check_file(path: Path, options: argparse.Namespace, gpu: Gpu, scratch: Path)
 def main() -> int:
     options, gpu = parse_arguments(), Gpu()
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-
-        def check(kernel: Path | int) -> str:
-            if isinstance(kernel, int):
-                emit = ["fuzz", "--seeds", f"{kernel}..{kernel + 1}", "--emit", folder]
-                subprocess.run([options.xtask, *emit], check=True)
-                kernel = Path(folder, f"{kernel}.ptx")
-            return check_file(kernel, options, gpu, Path(folder))
-
-        verdicts = Counter(pool.map(check, [*options.files, *options.seeds]))
+        check = partial(check_file, options=options, gpu=gpu, scratch=Path(folder))
+        verdicts = Counter(pool.map(check, options.files))
     print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
     return int(verdicts["passed"] != verdicts.total())
 

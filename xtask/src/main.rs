@@ -15,6 +15,7 @@ fn main() -> ExitCode {
         .subcommand(emulate::command())
         .subcommand(forms::command())
         .subcommand(fuzz::command())
+        .subcommand(fuzz::server_command())
         .subcommand(growth::command())
         .subcommand(growth::giant_command())
         .subcommand(latencies::command())
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
         Some(("emulate", arguments)) => emulate::run(arguments),
         Some(("forms", arguments)) => forms::run(arguments),
         Some(("fuzz", arguments)) => fuzz::run(arguments),
+        Some(("fuzz-server", arguments)) => fuzz::serve(arguments),
         Some(("growth", arguments)) => growth::run(arguments),
         Some(("giant", arguments)) => growth::write_giant(arguments),
         Some(("latencies", arguments)) => latencies::run(arguments),

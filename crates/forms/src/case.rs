@@ -7,8 +7,8 @@ use std::fmt::{self, Write};
 
 use launch::splitmix64;
 
-use crate::kind::{Class, Format, Kind};
-use crate::list::{Form, Memory, Piece, Place};
+use crate::kind::{Class, Kind};
+use crate::list::{Form, Memory, Place};
 use crate::operands::{constant, has_special_constants, operand};
 use crate::rounding::hard_operands;
 
@@ -207,23 +207,16 @@ impl<'f> Case<'f> {
     ) -> Result<String, fmt::Error> {
         let (kind, value) = (self.form.sources[index], self.constant(index, round));
         let (target, bits) = (register('s', index, kind), kind.register_bits());
-        // Halves, predicates and video operands can be constants only by way of a register.
-        let is_direct = kind.lanes == 1 && self.form.section != "Video";
-        match (self.modes[index], kind.class) {
-            (Mode::Register, _) => writeln!(text, "{}", load(index, bits, &target))?,
-            (Mode::Uniform, _) => {
+        match self.modes[index] {
+            Mode::Register => writeln!(text, "{}", load(index, bits, &target))?,
+            Mode::Uniform => {
                 let offset = 8 * (round * self.modes.len() + index);
                 writeln!(text, "ld.param.b{bits} {target}, [uniforms+{offset}];")?;
             }
-            (_, Class::Float(Format::F32)) => return Ok(format!("0f{value:08x}")),
-            (_, Class::Float(Format::F64)) => return Ok(format!("0d{value:016x}")),
-            (_, class) if !is_direct || matches!(class, Class::Float(_) | Class::Predicate) => {
-                writeln!(text, "mov.b{bits} {target}, {value:#x};")?;
-            }
-            _ if self.form.text.contains('{') => {
-                writeln!(text, "mov.b{bits} {target}, {value:#x};")?
-            }
-            _ => return Ok(format!("{value:#x}")),
+            Mode::Immediate => match self.form.literal(index, value) {
+                Some(literal) => return Ok(literal),
+                None => writeln!(text, "mov.b{bits} {target}, {value:#x};")?,
+            },
         }
         if kind.class != Class::Predicate {
             return Ok(target);
@@ -276,16 +269,12 @@ fn load(column: usize, bits: u32, target: &str) -> String {
 
 /// The form's own text, with these operands as its sources.
 pub fn statements(form: &Form, sources: &[String]) -> String {
-    let text = |piece: &Piece| match *piece {
-        Piece::Text(ref text) => text.clone(),
-        Piece::Source(index) => sources[index].clone(),
-        Piece::Result(index) if form.results[index].class == Class::Predicate => {
-            format!("%rp{index}")
-        }
-        Piece::Result(index) => register('r', index, form.results[index]),
-        Piece::Address => "%address".to_owned(),
+    let name = |(index, &kind): (usize, &Kind)| match kind.class {
+        Class::Predicate => format!("%rp{index}"),
+        _ => register('r', index, kind),
     };
-    form.pieces.iter().map(text).collect()
+    let results: Vec<String> = form.results.iter().enumerate().map(name).collect();
+    form.with_operands(sources, &results, "%address")
 }
 
 /// Stores each result in a word of its own at `%out`, from the word `first` on.

@@ -22,8 +22,11 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use testkit::Assembler;
 
+pub use batch::{assemble, in_parallel};
 pub use digest::{check_emulator, check_interpreter};
-pub use list::{Form, all_forms};
+pub use kind::{Class, Format, Kind};
+pub use list::{Form, Memory, Place, all_forms};
+pub use operands::constant;
 pub use table::support_table;
 
 type Result<T = ()> = std::result::Result<T, String>;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::case::{Case, HEADER, Mode};
-use crate::kind::{Class, Kind};
+use crate::kind::{Class, Format, Kind};
 
 const LIST: &str = include_str!("../forms.txt");
 
@@ -16,9 +16,9 @@ pub struct Form {
     /// Of the instruction under test.
     pub mnemonic: String,
     pub(crate) pieces: Vec<Piece>,
-    pub(crate) sources: Vec<Kind>,
-    pub(crate) results: Vec<Kind>,
-    pub(crate) memory: Option<Memory>,
+    pub sources: Vec<Kind>,
+    pub results: Vec<Kind>,
+    pub memory: Option<Memory>,
 }
 
 /// A part of a form's text.
@@ -125,6 +125,29 @@ impl Form {
     /// Whether PTX only bounds its error.
     pub fn is_approximate(&self) -> bool {
         self.has("approx") || self.has("full")
+    }
+
+    /// The form's text with these operands.
+    pub fn with_operands(&self, sources: &[String], results: &[String], address: &str) -> String {
+        let pieces = self.pieces.iter().map(|piece| match *piece {
+            Piece::Text(ref text) => text.as_str(),
+            Piece::Source(index) => &sources[index],
+            Piece::Result(index) => &results[index],
+            Piece::Address => address,
+        });
+        pieces.collect()
+    }
+
+    /// A source as an immediate. Halves, predicates and video operands need a register.
+    pub fn literal(&self, source: usize, value: u64) -> Option<String> {
+        let Kind { class, lanes, .. } = self.sources[source];
+        match class {
+            Class::Float(Format::F32) => Some(format!("0f{value:08x}")),
+            Class::Float(Format::F64) => Some(format!("0d{value:016x}")),
+            Class::Float(_) | Class::Predicate => None,
+            _ if lanes > 1 || self.section == "Video" || self.text.contains('{') => None,
+            _ => Some(format!("{value:#x}")),
+        }
     }
 
     fn is_legal(&self) -> bool {

@@ -1,10 +1,14 @@
-//! Compiles a kernel, runs it in the emulator, and compares its buffer with the interpreter's.
+//! Compiles a kernel, runs it, and compares its buffer with the interpreter's.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::panic;
 
-use crate::Program;
 use crate::generate::{BUFFER_BYTES, THREADS, input};
+use crate::{Program, kernel_name};
+
+/// A kernel that runs more warp instructions in the emulator has hung.
+const INSTRUCTION_LIMIT: u64 = 5_000_000;
 
 /// One way to compile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +18,7 @@ pub struct Setting {
     force_spills: bool,
 }
 
-/// The settings that every kernel is checked at.
+/// The settings that kernels are checked at. Every level above 0 runs the same passes.
 pub const SETTINGS: [Setting; 7] = [
     Setting { optimize: false, max_registers: None, force_spills: false },
     Setting { optimize: true, max_registers: None, force_spills: false },
@@ -40,6 +44,9 @@ pub enum Stage {
     Panic,
     Compile,
     Run(emu::ErrorKind),
+    /// In another process, which tells only a message.
+    Fault,
+    Hang,
     Compare,
 }
 
@@ -50,13 +57,16 @@ pub struct Failure {
     pub message: String,
 }
 
-fn initial_buffer() -> Vec<u8> {
+/// The buffer that a kernel left.
+pub type Outcome = Result<Vec<u32>, Failure>;
+
+pub(crate) fn initial_buffer() -> Vec<u8> {
     let mut bytes: Vec<u8> = input().into_iter().flat_map(u32::to_le_bytes).collect();
     bytes.resize(BUFFER_BYTES, 0);
     bytes
 }
 
-fn words(bytes: &[u8]) -> Vec<u32> {
+pub(crate) fn words(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
 }
 
@@ -76,20 +86,31 @@ pub fn interpret(ptx: &str) -> Result<Vec<u32>, interp::Error> {
     Ok(words(device.memory(out, BUFFER_BYTES)?))
 }
 
-/// The buffer that a cubin of a generated kernel leaves in the emulator.
-fn emulate(cubin: &[u8]) -> Result<Vec<u32>, emu::Error> {
-    let options = emu::Options { instruction_limit: 5_000_000, ..emu::Options::default() };
-    let mut device = emu::Device::load(cubin, options)?;
+/// Runs one kernel of the loaded module in the emulator, and gives the bytes that it leaves.
+pub(crate) fn launch(device: &mut emu::Device, index: usize) -> Result<Vec<u8>, emu::Error> {
     let out = device.allocate(&initial_buffer());
     let launch = emu::Launch {
-        kernel: "k",
+        kernel: &kernel_name(index),
         grid: [1; 3],
         block: [THREADS, 1, 1],
         dynamic_shared_bytes: 0,
         args: &[out.to_le_bytes().to_vec()],
     };
     device.launch(&launch, None)?;
-    Ok(words(device.memory(out, BUFFER_BYTES)?))
+    Ok(device.memory(out, BUFFER_BYTES)?.to_vec())
+}
+
+/// What each of the first `count` kernels of a cubin leaves in the emulator.
+pub fn emulate(cubin: &[u8], count: usize) -> Vec<Outcome> {
+    let failure =
+        |error: emu::Error| Failure { stage: Stage::Run(error.kind), message: error.to_string() };
+    let options = emu::Options { instruction_limit: INSTRUCTION_LIMIT, ..emu::Options::default() };
+    let mut device = match emu::Device::load(cubin, options) {
+        Ok(device) => device,
+        Err(error) => return vec![Err(failure(error)); count],
+    };
+    let run = |index| launch(&mut device, index).map(|bytes| words(&bytes)).map_err(failure);
+    (0..count).map(run).collect()
 }
 
 /// Compiles with warpsmith, and turns a panic into a failure.
@@ -100,6 +121,7 @@ pub fn compile(ptx: &str, setting: Setting) -> Result<Vec<u8>, Failure> {
         options.max_registers = setting.max_registers;
         options.debugging.force_spills = setting.force_spills;
         options.verify = true;
+        options.threads = Some(NonZeroUsize::MIN);
         warpsmith::compile(ptx, &options)
     });
     match compiled {
@@ -113,10 +135,9 @@ pub fn compile(ptx: &str, setting: Setting) -> Result<Vec<u8>, Failure> {
     }
 }
 
-/// Checks that a cubin leaves `expected` in its buffer.
-pub fn check(cubin: &[u8], expected: &[u32]) -> Result<(), Failure> {
-    let got = emulate(cubin)
-        .map_err(|error| Failure { stage: Stage::Run(error.kind), message: error.to_string() })?;
+/// Checks that a kernel left `expected` in its buffer.
+pub fn compare(outcome: Outcome, expected: &[u32]) -> Result<(), Failure> {
+    let got = outcome?;
     let mut wrong = (0..got.len()).filter(|&index| got[index] != expected[index]);
     let Some(first) = wrong.next() else { return Ok(()) };
     let (count, got, wanted) = (1 + wrong.count(), got[first], expected[first]);
@@ -124,15 +145,11 @@ pub fn check(cubin: &[u8], expected: &[u32]) -> Result<(), Failure> {
     Err(Failure { stage: Stage::Compare, message })
 }
 
-/// Shrinks a program for as long as the cubin from `assemble` fails at `stage`.
-pub fn reduce(
-    program: Program,
-    stage: Stage,
-    assemble: impl Fn(&str) -> Result<Vec<u8>, Failure>,
-) -> Program {
+/// Shrinks a program for as long as `run`, which compiles and runs PTX, fails at `stage`.
+pub fn reduce(program: Program, stage: Stage, run: impl Fn(&str) -> Outcome) -> Program {
     program.reduce(|ptx| {
         let Ok(expected) = interpret(ptx) else { return false };
-        assemble(ptx).and_then(|cubin| check(&cubin, &expected)).is_err_and(|f| f.stage == stage)
+        compare(run(ptx), &expected).is_err_and(|failure| failure.stage == stage)
     })
 }
 

@@ -5,10 +5,13 @@
 
 mod check;
 mod generate;
+mod isolated;
 mod program;
 
 pub use check::{
-    Failure, SETTINGS, Setting, Stage, check, compile, interpret, reduce, with_header,
+    Failure, Outcome, SETTINGS, Setting, Stage, compare, compile, emulate, interpret, reduce,
+    with_header,
 };
-pub use generate::generate;
-pub use program::Program;
+pub use generate::{exact_forms, generate};
+pub use isolated::{Isolated, serve_emulator, serve_gpu};
+pub use program::{Program, kernel_name};

@@ -16,13 +16,35 @@ pub struct Program {
     /// A line that has been cut is empty, so that positions never change.
     pub(crate) lines: Vec<String>,
     pub(crate) cuts: Vec<Cut>,
+    /// The lines before this one are the same in every program.
+    pub(crate) first_function: usize,
+    /// The places in [`exact_forms`](crate::exact_forms) of the forms that every thread runs.
+    pub forms: Vec<usize>,
+}
+
+/// The name of the kernel at `index` in a module from [`Program::join`].
+pub fn kernel_name(index: usize) -> String {
+    if index == 0 { "k".to_owned() } else { format!("k{index}") }
+}
+
+fn text_of(lines: &[String]) -> String {
+    let lines = lines.iter().filter(|line| !line.is_empty());
+    lines.flat_map(|line| [if is_instruction(line) { "  " } else { "" }, line, "\n"]).collect()
 }
 
 impl Program {
     pub fn text(&self) -> String {
-        let lines = self.lines.iter().filter(|line| !line.is_empty());
-        let indent = |line: &str| if is_instruction(line) { "  " } else { "" };
-        lines.map(|line| format!("{}{line}\n", indent(line))).collect()
+        text_of(&self.lines)
+    }
+
+    /// One module with the kernels of programs from different seeds.
+    pub fn join(programs: &[Self]) -> String {
+        let text = |(index, program): (usize, &Self)| {
+            let first = if index == 0 { 0 } else { program.first_function };
+            let entry = format!(".entry {}(", kernel_name(index));
+            text_of(&program.lines[first..]).replace(".entry k(", &entry)
+        };
+        programs.iter().enumerate().map(text).collect()
     }
 
     pub fn instruction_count(&self) -> usize {

@@ -1,22 +1,30 @@
 //! A short run of the fuzzer, and tests of its own parts.
 
-use warpsmith_fuzz::{SETTINGS, Stage, check, compile, generate, interpret, reduce};
+use std::collections::HashSet;
+
+use warpsmith_fuzz::{
+    Outcome, SETTINGS, Setting, Stage, compare, compile, emulate, exact_forms, generate, interpret,
+    reduce,
+};
 
 const SEEDS: u64 = 200;
 
+fn run(ptx: &str, setting: Setting) -> Outcome {
+    emulate(&compile(ptx, setting)?, 1).remove(0)
+}
+
 #[test]
 fn compiled_kernels_agree_with_the_interpreter() {
-    let mut failures = Vec::new();
     for seed in 0..SEEDS {
         let ptx = generate(seed).text();
         let expected = interpret(&ptx).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         for setting in SETTINGS {
-            if let Err(failure) = compile(&ptx, setting).and_then(|c| check(&c, &expected)) {
-                failures.push(format!("seed {seed} at {setting}: {}", failure.message));
+            if let Err(failure) = compare(run(&ptx, setting), &expected) {
+                let advice = "`cargo xtask fuzz --all-settings` reduces it";
+                panic!("seed {seed} at {setting}: {}\n{advice}", failure.message);
             }
         }
     }
-    assert!(failures.is_empty(), "`cargo xtask fuzz` reduces these:\n{}", failures.join("\n"));
 }
 
 #[test]
@@ -29,9 +37,16 @@ fn kernels_are_large_and_depend_only_on_their_seed() {
 }
 
 #[test]
+fn kernels_draw_forms_from_every_section_of_the_list() {
+    let drawn = (0..SEEDS).flat_map(|seed| generate(seed).forms);
+    let sections: HashSet<_> = drawn.map(|index| exact_forms()[index].section).collect();
+    assert_eq!(sections, exact_forms().iter().map(|form| form.section).collect());
+}
+
+#[test]
 fn a_planted_fault_is_found_and_reduced() {
-    let faulty = |ptx: &str| compile(&ptx.replace("xor.b64", "or.b64"), SETTINGS[0]);
-    let fails = |ptx: &str| check(&faulty(ptx).unwrap(), &interpret(ptx).unwrap()).is_err();
+    let faulty = |ptx: &str| run(&ptx.replace("xor.b64", "or.b64"), SETTINGS[0]);
+    let fails = |ptx: &str| compare(faulty(ptx), &interpret(ptx).unwrap()).is_err();
     let program = (0..SEEDS).map(generate).find(|program| fails(&program.text())).unwrap();
     let before = program.instruction_count();
     let reduced = reduce(program, Stage::Compare, faulty);

@@ -33,6 +33,11 @@ impl Region {
         Self { depth: 0, loops: 2, is_uniform: false, mask: None, targets, in_callee: true }
     }
 
+    /// Whether it is the kernel's outermost level, which no thread skips unless it has exited.
+    pub fn is_outermost(&self) -> bool {
+        self.depth == 0 && !self.in_callee
+    }
+
     /// The inside of a construct whose branches are all uniform, or not.
     fn inner(&self, uniform: bool) -> Self {
         let mut inner = Self { depth: self.depth + 1, ..self.clone() };

@@ -14,7 +14,7 @@
 //! In a template for several widths, `x` is the class and `~` its width. `$` is `u` or `s`.
 
 use super::control::Region;
-use super::{Generator, UNIFORMS, VISIBLE_COUNTERS, forms};
+use super::{Generator, UNIFORMS, VISIBLE_COUNTERS, templates};
 
 /// A kind of register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -217,7 +217,7 @@ impl Generator {
         name
     }
 
-    fn leaf(&mut self, class: Class) -> String {
+    pub(super) fn leaf(&mut self, class: Class) -> String {
         let in_pool = !self.scope.uniform_only && self.scope.pool[class as usize] > 0;
         if class == Class::Word {
             return match self.below(16) {
@@ -241,7 +241,7 @@ impl Generator {
     }
 
     pub(super) fn compute(&mut self, class: Class, destination: &str, depth: u32, guard: &str) {
-        let tables = forms::producing(class, self.mix.floats);
+        let tables = templates::producing(class, self.mix.floats);
         let table = self.pick(&tables);
         let template = self.pick(table);
         self.expand(template, destination, class, depth, guard);

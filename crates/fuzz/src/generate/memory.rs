@@ -7,12 +7,14 @@
 use super::expression::Class;
 use super::{Generator, INPUT_BYTES, THREADS};
 
-const SLOT_BYTES: u32 = 32;
+pub(super) const SLOT_BYTES: u32 = 32;
 const PRIVATE_SPACES: [&str; 3] = ["global", "shared", "local"];
 
 impl Generator {
+    /// The same for every seed, so that kernels can share a module.
     pub(super) fn declare_memory(&mut self) {
-        let words: Vec<String> = (0..16).map(|_| format!("{:#x}", self.rng.u32(..))).collect();
+        let mut rng = fastrand::Rng::with_seed(0);
+        let words: Vec<String> = (0..16).map(|_| format!("{:#x}", rng.u32(..))).collect();
         let slots = SLOT_BYTES * THREADS;
         for line in [
             format!(".const .align 16 .b32 table[16] = {{{}}};", words.join(", ")),
@@ -57,7 +59,7 @@ impl Generator {
     }
 
     /// An address of `size` aligned bytes among the `extent` that follow `base`.
-    fn address(&mut self, base: &str, class: Class, extent: u32, size: u32) -> String {
+    pub(super) fn address(&mut self, base: &str, class: Class, extent: u32, size: u32) -> String {
         if self.percent(50) {
             return format!("[{base}+{}]", size * self.below(extent / size));
         }
@@ -75,7 +77,7 @@ impl Generator {
         format!("[{sum}+{}]", (size * self.below(steps + 1)) as i32 - bias)
     }
 
-    fn generic_pointer(&mut self, space: &str) -> String {
+    pub(super) fn generic_pointer(&mut self, space: &str) -> String {
         let name = self.temporary(Class::Double);
         match space {
             "shared" => {

@@ -5,8 +5,9 @@
 
 mod control;
 mod expression;
-mod forms;
+mod listed;
 mod memory;
+mod templates;
 mod warp;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use crate::program::{Cut, Program};
 use control::Region;
 use expression::Class;
+pub use listed::exact_forms;
 
 /// The threads of the one block that runs a kernel.
 pub const THREADS: u32 = 64;
@@ -36,6 +38,7 @@ pub fn generate(seed: u64) -> Program {
     let mut weight = |most| if rng.u32(0..4) == 0 { 0 } else { rng.u32(1..=most) };
     let mix = Mix {
         control: weight(12),
+        listed: weight(10),
         memory: weight(10),
         warp: weight(5),
         calls: weight(2),
@@ -44,8 +47,8 @@ pub fn generate(seed: u64) -> Program {
         guard_percent: weight(30),
         depth: [5, 5, 5, 22][weight(3) as usize],
     };
-    let mut generator =
-        Generator { rng, mix, program: Program::default(), scope: Scope::default(), callees: 0 };
+    let (program, scope) = (Program::default(), Scope::default());
+    let mut generator = Generator { seed, rng, mix, program, scope, callees: 0 };
     generator.module();
     generator.program
 }
@@ -53,6 +56,7 @@ pub fn generate(seed: u64) -> Program {
 /// How often each kind of statement is drawn, against 12 for arithmetic.
 struct Mix {
     control: u32,
+    listed: u32,
     memory: u32,
     warp: u32,
     calls: u32,
@@ -81,6 +85,8 @@ struct Scope {
 }
 
 struct Generator {
+    /// Goes into the names of device functions, so that kernels can share a module.
+    seed: u64,
     rng: fastrand::Rng,
     mix: Mix,
     program: Program,
@@ -133,6 +139,7 @@ impl Generator {
             self.line(line);
         }
         self.declare_memory();
+        self.program.first_function = self.position();
         let callees = if self.mix.calls == 0 { 0 } else { self.below(3) };
         for _ in 0..callees {
             self.removable(Self::device_function);
@@ -156,9 +163,9 @@ impl Generator {
 
     /// Takes `{pointer, u64, u32, u16, u8, s8}` and a scalar, and returns `{u64, u32, u16}`.
     fn device_function(&mut self) {
-        let name = self.callees;
+        let name = format!("f{}_{}", self.seed, self.callees);
         self.line(format!(
-            ".func (.param .align 8 .b8 result[16]) f{name}(.param .align 8 .b8 s[24], .param .b32 n)"
+            ".func (.param .align 8 .b8 result[16]) {name}(.param .align 8 .b8 s[24], .param .b32 n)"
         ));
         let statements = 1 + self.below(10);
         self.function(1, statements, |g| {
@@ -205,8 +212,9 @@ impl Generator {
         });
         self.program.lines[declarations] = format!(
             "{}.reg .b32 %hash, %me, %shared, %u<{UNIFORMS}>, %c<{counters}>;\n\
-             .reg .b64 %out, %global, %local;",
-            classes.concat()
+             .reg .b64 %out, %global, %local;\n{}",
+            classes.concat(),
+            listed::SCRATCH
         );
     }
 
@@ -272,7 +280,7 @@ impl Generator {
     }
 
     fn call(&mut self) {
-        let callee = self.below(self.callees);
+        let (seed, callee) = (self.seed, self.below(self.callees));
         let [wide, word, half] =
             [Class::Double, Class::Word, Class::Half].map(|c| self.variable(c));
         self.line("{");
@@ -280,7 +288,7 @@ impl Generator {
         self.emit(&format!(
             "st.param.b64 [a], %out; st.param.b64 [a+8], {{D}}; st.param.b32 [a+16], {{R}}; \
              st.param.b16 [a+20], {{H}}; st.param.b8 [a+22], {{h}}; st.param.b8 [a+23], {{r}}; \
-             st.param.b32 [b], {{R}}; call (v), f{callee}, (a, b); ld.param.b64 {wide}, [v]; \
+             st.param.b32 [b], {{R}}; call (v), f{seed}_{callee}, (a, b); ld.param.b64 {wide}, [v]; \
              ld.param.b32 {word}, [v+8]; ld.param.b16 {half}, [v+12]"
         ));
         self.line("}");
@@ -300,9 +308,10 @@ impl Generator {
 
     fn statement(&mut self, region: &Region) {
         self.scope.statements_left = self.scope.statements_left.saturating_sub(1);
-        let Mix { control, memory, warp, calls, depth, .. } = self.mix;
-        let kinds: [(u32, Writer); 8] = [
+        let Mix { control, listed, memory, warp, calls, depth, .. } = self.mix;
+        let kinds: [(u32, Writer); 9] = [
             (12, Self::assignment),
+            (listed, Self::listed_form),
             (if region.depth < depth { control } else { 0 }, Self::control),
             (if region.depth > 0 { control / 2 } else { 0 }, Self::leave),
             (u32::from(region.depth < depth), Self::partial_definition),
