@@ -42,6 +42,7 @@ pub mod record {
 pub mod attribute {
     pub const MAX_THREADS: u8 = 0x05;
     pub const PARAM_BANK: u8 = 0x0a;
+    pub const EXTERNS: u8 = 0x0f;
     pub const REQUIRED_THREADS: u8 = 0x10;
     pub const FRAME_SIZE: u8 = 0x11;
     pub const MIN_STACK_SIZE: u8 = 0x12;

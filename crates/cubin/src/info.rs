@@ -5,7 +5,7 @@
 use crate::format::record::{BYTE, FLAG, HALF, SIZED};
 use crate::format::{CUDA_VERSION, attribute, compat};
 use crate::raw::Record;
-use crate::{Error, IndirectBranch, Kernel, PARAM_BASE, Param, Target, refuse};
+use crate::{Error, Function, IndirectBranch, Kernel, PARAM_BASE, Param, Target, refuse};
 
 const ISA_VERSION: u16 = 0x101;
 const SOFTWARE_WORKAROUNDS: u32 = 8;
@@ -32,6 +32,11 @@ impl Records {
         self.0.extend(words.iter().flat_map(|word| word.to_le_bytes()));
     }
 
+    /// As many records as the words need, which may be none.
+    fn list(&mut self, id: u8, words: &[u32]) {
+        words.chunks(MAX_RECORD_WORDS).for_each(|words| self.words(id, words));
+    }
+
     fn optional(&mut self, id: u8, words: Option<[u32; 3]>) {
         if let Some(words) = words {
             self.words(id, &words);
@@ -55,17 +60,26 @@ pub fn compat_records(target: Target) -> Vec<u8> {
     out.0
 }
 
-pub fn function_records() -> Vec<u8> {
+pub fn function_records(function: &Function, externs: &[u32]) -> Vec<u8> {
     let mut out = Records::default();
     out.words(attribute::CUDA_VERSION, &[CUDA_VERSION]);
     out.head(HALF, attribute::SPARSE_MMA_MASK, 0);
+    if function.barriers > 0 {
+        out.head(BYTE, attribute::BARRIERS, function.barriers as u16);
+    }
+    out.list(attribute::EXTERNS, externs);
     out.isa_version();
+    out.list(attribute::EXIT_OFFSETS, &function.exit_offsets);
     out.words(attribute::SOFTWARE_WORKAROUNDS, &[SOFTWARE_WORKAROUNDS]);
     out.0
 }
 
 /// `bank_symbol` is the section symbol of the kernel's constant bank 0.
-pub fn kernel_records(kernel: &Kernel, bank_symbol: u32) -> Result<Vec<u8>, Error> {
+pub fn kernel_records(
+    kernel: &Kernel,
+    bank_symbol: u32,
+    externs: &[u32],
+) -> Result<Vec<u8>, Error> {
     let name = &kernel.name;
     let param_bytes = kernel.param_bytes();
     if param_bytes > MAX_PARAM_BYTES || kernel.params.len() > MAX_PARAM_BYTES as usize {
@@ -97,10 +111,9 @@ pub fn kernel_records(kernel: &Kernel, bank_symbol: u32) -> Result<Vec<u8>, Erro
         count @ 1..=16 => out.head(BYTE, attribute::BARRIERS, count as u16),
         count => refuse!("kernel '{name}' uses {count} barriers; the limit is 16"),
     }
+    out.list(attribute::EXTERNS, externs);
     out.isa_version();
-    for offsets in kernel.exit_offsets.chunks(MAX_RECORD_WORDS) {
-        out.words(attribute::EXIT_OFFSETS, offsets);
-    }
+    out.list(attribute::EXIT_OFFSETS, &kernel.exit_offsets);
     indirect_branch_records(kernel, &mut out)?;
     out.optional(attribute::MAX_THREADS, kernel.max_threads);
     out.optional(attribute::REQUIRED_THREADS, kernel.required_threads);

@@ -8,8 +8,10 @@
 //! in a constant bank, 16,380 targets for one indirect branch, and 2 GiB of initialised data.
 
 mod arch;
+mod calls;
 mod container;
 mod format;
+mod graph;
 mod info;
 mod model;
 pub mod raw;
@@ -17,6 +19,8 @@ mod read;
 mod write;
 
 pub use arch::{Arch, Features};
+pub use calls::prototype_sizes;
+pub use graph::Graph;
 pub use model::*;
 pub use read::read;
 pub use write::{MAX_INITIALISED_BYTES, write};

@@ -13,12 +13,16 @@ pub struct Module {
     /// The number in the PTX's `.target`, if older than the chip's.
     pub ptx_sm: Option<u16>,
     pub kernels: Vec<Kernel>,
-    /// Functions kept outside the kernels, as in ptxas's debug builds.
+    /// Functions kept outside the kernels.
     pub functions: Vec<Function>,
+    /// The functions that the driver supplies, such as `vprintf`.
+    pub externs: Vec<String>,
+    /// The functions whose addresses are taken, with their prototypes.
+    pub pointer_targets: Vec<(Symbol, String)>,
     /// Variables in global and constant memory. Others name them by index in this list.
     pub variables: Vec<Variable>,
-    /// Constant bank 4: the driver puts the address of variable `address_table[i]` at `c[4][8 * i]`.
-    pub address_table: Vec<usize>,
+    /// Constant bank 4: the driver puts the address of `address_table[i]` at `c[4][8 * i]`.
+    pub address_table: Vec<Symbol>,
 }
 
 /// The chip that the code is for.
@@ -78,6 +82,8 @@ pub struct Kernel {
     pub constants: Vec<u8>,
     pub indirect_branches: Vec<IndirectBranch>,
     pub code_relocations: Vec<CodeRelocation>,
+    /// The prototypes of its calls through pointers, such as `#il` for `int (*)(long)`.
+    pub indirect_calls: Vec<String>,
 }
 
 impl Kernel {
@@ -103,21 +109,24 @@ pub struct Function {
     pub code: Vec<u8>,
     pub registers: u32,
     pub frame_bytes: u32,
+    pub barriers: u32,
+    pub exit_offsets: Vec<u32>,
     pub code_relocations: Vec<CodeRelocation>,
+    pub indirect_calls: Vec<String>,
 }
 
-/// An instruction field that the driver fills with the address of some code.
+/// An instruction field that the driver fills with an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CodeRelocation {
     /// The instruction's byte offset.
     pub offset: u32,
     pub field: CodeField,
-    pub target: Routine,
+    pub target: Symbol,
     pub addend: i64,
 }
 
 /// Which part of an address goes where in an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CodeField {
     /// The low half, as a 32-bit immediate.
     Low32,
@@ -127,11 +136,13 @@ pub enum CodeField {
     Call,
 }
 
-/// An index into [`Module::kernels`] or [`Module::functions`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Routine {
+/// Something that has an address, by its index in one of the module's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Symbol {
     Kernel(usize),
     Function(usize),
+    Extern(usize),
+    Variable(usize),
 }
 
 /// A kernel parameter, found at `c[0][PARAM_BASE + offset]`.
@@ -171,13 +182,12 @@ pub struct Variable {
     pub relocations: Vec<Relocation>,
 }
 
-/// Eight bytes of a variable's initial value that hold the address of another variable.
+/// Eight bytes of a variable's initial value that hold an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relocation {
     /// Where the address goes, from the start of the variable that holds it.
     pub offset: u64,
-    /// The index of the variable pointed at.
-    pub variable: usize,
+    pub target: Symbol,
     pub addend: i64,
     /// `generic(x)`, as opposed to the address within the state space of `x`.
     pub generic: bool,

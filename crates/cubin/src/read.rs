@@ -5,14 +5,13 @@ use std::collections::HashMap;
 use object::elf;
 
 use crate::format::{self, attribute};
-use crate::raw::{self, Cubin, Symbol};
+use crate::raw::{self, Cubin};
 use crate::{
     CodeRelocation, Error, Features, Function, Kernel, Linkage, Module, RESERVED_SHARED,
-    Relocation, Routine, Space, Target, Variable, info, refuse,
+    Relocation, Space, Symbol, Target, Variable, info, refuse,
 };
 
-/// Parses a cubin. Objects made for the linker, and references to code that the driver
-/// supplies (`vprintf`, `malloc`), are refused.
+/// Parses a cubin. Objects made for the linker are refused.
 pub fn read(bytes: &[u8]) -> Result<Module, Error> {
     let cubin = Cubin::parse(bytes)?;
     if cubin.header.abi_version != format::ABI_VERSION {
@@ -29,17 +28,23 @@ pub fn read(bytes: &[u8]) -> Result<Module, Error> {
         module.target = Target::Sm90a;
     }
     module.ptx_sm = cubin.ptx_target().map(|sm| sm as u16).filter(|&sm| sm != format::SM);
-    let mut reader = Reader { cubin: &cubin, routines: HashMap::new(), variables: HashMap::new() };
+    let mut reader = Reader { cubin: &cubin, symbols: HashMap::new() };
     reader.read_code(&mut module)?;
     reader.read_variables(&mut module)?;
+    for kernel in &mut module.kernels {
+        kernel.code_relocations = reader.code_relocations(&kernel.name)?;
+    }
+    for function in &mut module.functions {
+        function.code_relocations = reader.code_relocations(&function.name)?;
+    }
+    reader.read_prototypes(&mut module);
     Ok(module)
 }
 
 struct Reader<'a> {
     cubin: &'a Cubin<'a>,
     /// What each symbol became, by its index.
-    routines: HashMap<u32, Routine>,
-    variables: HashMap<u32, usize>,
+    symbols: HashMap<u32, Symbol>,
 }
 
 impl Reader<'_> {
@@ -69,8 +74,9 @@ impl Reader<'_> {
             let code = section.data.to_vec();
             let linkage = linkage(symbol);
             if !symbol.is_kernel() {
-                self.routines.insert(index, Routine::Function(module.functions.len()));
-                let rest = Function::default();
+                self.symbols.insert(index, Symbol::Function(module.functions.len()));
+                let Kernel { name, barriers, exit_offsets, .. } = self.kernel_attributes(name)?;
+                let rest = Function { barriers, exit_offsets, ..Function::default() };
                 module.functions.push(Function {
                     name,
                     linkage,
@@ -80,7 +86,7 @@ impl Reader<'_> {
                     ..rest
                 });
             } else {
-                self.routines.insert(index, Routine::Kernel(module.kernels.len()));
+                self.symbols.insert(index, Symbol::Kernel(module.kernels.len()));
                 let stack_bytes = size(attribute::MIN_STACK_SIZE);
                 let rest = self.kernel_attributes(name)?;
                 module.kernels.push(Kernel {
@@ -93,13 +99,35 @@ impl Reader<'_> {
                 });
             }
         }
-        for kernel in &mut module.kernels {
-            kernel.code_relocations = self.code_relocations(&kernel.name)?;
-        }
-        for function in &mut module.functions {
-            function.code_relocations = self.code_relocations(&function.name)?;
+        for (index, symbol) in (0..).zip(&self.cubin.symbols) {
+            if symbol.kind == elf::STT_FUNC && symbol.section == 0 {
+                self.symbols.insert(index, Symbol::Extern(module.externs.len()));
+                module.externs.push(symbol.name.to_owned());
+            }
         }
         Ok(())
+    }
+
+    /// Reads the second and third lists of the call graph; relocations tell the rest.
+    fn read_prototypes(&self, module: &mut Module) {
+        let (strings, mut list) = (self.cubin.data(".strtab"), 0);
+        for row in self.cubin.data(".nv.callgraph").as_chunks().0 {
+            let row = u64::from_le_bytes(*row);
+            let (symbol, value) = (row as u32, (row >> 32) as u32);
+            let prototype = || {
+                let rest = strings.get(value as usize..).unwrap_or_default();
+                String::from_utf8_lossy(rest.split(|&byte| byte == 0).next().unwrap_or(rest)).into()
+            };
+            match (list, self.symbols.get(&symbol)) {
+                _ if symbol == 0 => list = value.wrapping_neg(),
+                (2, Some(&symbol)) => module.pointer_targets.push((symbol, prototype())),
+                (3, Some(&Symbol::Kernel(i))) => module.kernels[i].indirect_calls.push(prototype()),
+                (3, Some(&Symbol::Function(i))) => {
+                    module.functions[i].indirect_calls.push(prototype())
+                }
+                _ => {}
+            }
+        }
     }
 
     fn kernel_attributes(&self, name: String) -> Result<Kernel, Error> {
@@ -121,7 +149,7 @@ impl Reader<'_> {
         let section = format!(".text.{name}");
         let convert = |entry: raw::Relocation| {
             let field = format::R_CODE.iter().find(|(_, kind)| *kind == entry.kind);
-            let target = self.routines.get(&entry.symbol);
+            let target = self.symbols.get(&entry.symbol);
             let (Some(&(field, _)), Some(&target), Some(addend)) = (field, target, entry.addend)
             else {
                 return self.unsupported(&section, entry);
@@ -148,7 +176,7 @@ impl Reader<'_> {
         }
         places.sort_unstable();
         for &(home, offset, size, index) in &places {
-            self.variables.insert(index, module.variables.len());
+            self.symbols.insert(index, Symbol::Variable(module.variables.len()));
             module.variables.push(self.variable(HOMES[home], offset, size, index)?);
         }
         for (home, section) in HOMES.into_iter().enumerate() {
@@ -156,10 +184,10 @@ impl Reader<'_> {
                 let (at, kind) = (entry.offset, entry.kind);
                 let after = places.partition_point(|place| (place.0, place.1) <= (home, at));
                 let holder = after.checked_sub(1).filter(|&i| places[i].0 == home);
-                let target = self.variables.get(&entry.symbol);
+                let target = self.symbols.get(&entry.symbol);
                 let (
                     Some(holder),
-                    Some(&variable),
+                    Some(&target),
                     format::R_ADDRESS | format::R_GENERIC_ADDRESS,
                     Some(addend),
                 ) = (holder, target, kind, entry.addend)
@@ -168,7 +196,7 @@ impl Reader<'_> {
                 };
                 module.variables[holder].relocations.push(Relocation {
                     offset: at - places[holder].1,
-                    variable,
+                    target,
                     addend,
                     generic: kind == format::R_GENERIC_ADDRESS,
                 });
@@ -176,8 +204,8 @@ impl Reader<'_> {
         }
         for (slot, entry) in (0..).zip(self.relocations(".nv.constant4")?) {
             let is_plain = entry.offset == 8 * slot && entry.addend == Some(0);
-            match self.variables.get(&entry.symbol) {
-                Some(&variable) if is_plain => module.address_table.push(variable),
+            match self.symbols.get(&entry.symbol) {
+                Some(&target) if is_plain => module.address_table.push(target),
                 _ => return self.unsupported(".nv.constant4", entry),
             }
         }
@@ -212,7 +240,7 @@ impl Reader<'_> {
     }
 }
 
-fn linkage(symbol: &Symbol) -> Linkage {
+fn linkage(symbol: &raw::Symbol) -> Linkage {
     match symbol.binding {
         elf::STB_LOCAL => Linkage::Local,
         elf::STB_WEAK => Linkage::Weak,

@@ -4,6 +4,7 @@
 //! number the symbols, then fill in the sections that name symbols.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use object::elf;
 
@@ -11,7 +12,7 @@ use crate::container::{Section, Strings, assemble, put};
 use crate::format::{self, attribute};
 use crate::info::{self, Records};
 use crate::{
-    CodeField, CodeRelocation, Error, Linkage, Module, PARAM_BASE, RESERVED_SHARED, Routine, Space,
+    CodeField, CodeRelocation, Error, Linkage, Module, PARAM_BASE, RESERVED_SHARED, Space, Symbol,
     Variable, refuse,
 };
 
@@ -63,8 +64,8 @@ struct Area {
     size: u64,
     align: u32,
     bytes: Vec<u8>,
-    /// (offset, variable, addend) for each address that only the driver knows.
-    addresses: Vec<(u64, usize, i64)>,
+    /// (offset, target, addend) for each address that only the driver knows.
+    addresses: Vec<(u64, Symbol, i64)>,
 }
 
 /// Where the variables lie, and their initial bytes.
@@ -81,17 +82,21 @@ impl Data {
         }
         for (variable, &(home, offset)) in module.variables.iter().zip(&data.places) {
             if home != Home::Zeroed {
-                data.areas[home as usize].fill(offset, variable, &module.variables)?;
+                data.areas[home as usize].fill(offset, variable, module)?;
             }
         }
         if module.address_table.len() as u64 * 8 > BANK_BYTES {
             let count = module.address_table.len();
             refuse!("the code takes the addresses of {count} global variables; the limit is 8192");
         }
-        let is_global =
-            |&i: &usize| module.variables.get(i).is_some_and(|v| v.space == Space::Global);
-        if let Some(index) = module.address_table.iter().find(|index| !is_global(index)) {
-            refuse!("the address table names variable {index}, which is not in global memory");
+        let has_address = |&symbol: &Symbol| {
+            exists(module, symbol) && space_of(module, symbol).is_none_or(|s| s == Space::Global)
+        };
+        if let Some(symbol) = module.address_table.iter().find(|symbol| !has_address(symbol)) {
+            refuse!("the address table names {symbol:?}, which is not in global memory");
+        }
+        if module.pointer_targets.iter().any(|&(symbol, _)| !exists(module, symbol)) {
+            refuse!("a function pointer leads out of the module");
         }
         Ok(data)
     }
@@ -128,21 +133,21 @@ impl Data {
 }
 
 impl Area {
-    fn fill(&mut self, base: u64, variable: &Variable, all: &[Variable]) -> Result<(), Error> {
+    fn fill(&mut self, base: u64, variable: &Variable, module: &Module) -> Result<(), Error> {
         self.bytes.resize(self.size as usize, 0);
         self.bytes[base as usize..][..variable.init.len()].copy_from_slice(&variable.init);
         for relocation in &variable.relocations {
             let fits = relocation.offset.saturating_add(8) <= variable.size;
-            let Some(target) = all.get(relocation.variable).filter(|_| fits) else {
+            if !fits || !exists(module, relocation.target) {
                 refuse!("an address in the initial value of '{}' is out of range", variable.name);
-            };
+            }
             let at = base + relocation.offset;
-            let value = match target.space {
-                Space::Const { offset } if !relocation.generic => {
+            let value = match space_of(module, relocation.target) {
+                Some(Space::Const { offset }) if !relocation.generic => {
                     i64::from(offset).wrapping_add(relocation.addend)
                 }
                 _ => {
-                    self.addresses.push((at, relocation.variable, relocation.addend));
+                    self.addresses.push((at, relocation.target, relocation.addend));
                     0
                 }
             };
@@ -150,6 +155,15 @@ impl Area {
         }
         Ok(())
     }
+}
+
+fn space_of(module: &Module, symbol: Symbol) -> Option<Space> {
+    let Symbol::Variable(index) = symbol else { return None };
+    Some(module.variables.get(index)?.space)
+}
+
+fn exists(module: &Module, symbol: Symbol) -> bool {
+    space_of(module, symbol).is_some() || module.routine_index(symbol).is_some()
 }
 
 /// A kernel or function, with the numbers of its sections (0 for none) and symbols.
@@ -161,6 +175,7 @@ struct Code<'a> {
     registers: u32,
     frame_bytes: u32,
     relocations: &'a [CodeRelocation],
+    indirect_calls: &'a [String],
     text: u32,
     info: u32,
     rela: u32,
@@ -168,7 +183,7 @@ struct Code<'a> {
     bank0: u32,
 }
 
-struct Symbol<'a> {
+struct Entry<'a> {
     name: &'a str,
     kind: u8,
     other: u8,
@@ -177,9 +192,9 @@ struct Symbol<'a> {
     size: u64,
 }
 
-impl<'a> Symbol<'a> {
+impl<'a> Entry<'a> {
     fn marker(name: &'a str, kind: u8, section: u32) -> Self {
-        Symbol { name, kind, other: 0, section, value: 0, size: 0 }
+        Entry { name, kind, other: 0, section, value: 0, size: 0 }
     }
 }
 
@@ -193,7 +208,7 @@ impl SymbolTable {
         self.entries.len() as u32 / TABLE_ENTRY_BYTES
     }
 
-    fn add(&mut self, linkage: Linkage, symbol: Symbol<'_>) -> u32 {
+    fn add(&mut self, linkage: Linkage, symbol: Entry<'_>) -> u32 {
         let index = self.len();
         let binding = match linkage {
             Linkage::Local => elf::STB_LOCAL,
@@ -220,6 +235,7 @@ struct Writer<'a> {
     area_relas: [u32; 3],
     section_symbols: Vec<u32>,
     variable_symbols: Vec<u32>,
+    extern_symbols: Vec<u32>,
 }
 
 impl<'a> Writer<'a> {
@@ -233,6 +249,7 @@ impl<'a> Writer<'a> {
                     registers: $routine.registers,
                     frame_bytes: $routine.frame_bytes,
                     relocations: &$routine.code_relocations,
+                    indirect_calls: &$routine.indirect_calls,
                     ..Code::default()
                 }
             };
@@ -250,12 +267,8 @@ impl<'a> Writer<'a> {
             }
         }
         for routine in &code {
-            let exists = |relocation: &CodeRelocation| match relocation.target {
-                Routine::Kernel(index) => index < module.kernels.len(),
-                Routine::Function(index) => index < module.functions.len(),
-            };
-            if !routine.relocations.iter().all(exists) {
-                refuse!("'{}' refers to code that is not in the module", routine.name);
+            if !routine.relocations.iter().all(|relocation| exists(module, relocation.target)) {
+                refuse!("'{}' refers to something that is not in the module", routine.name);
             }
         }
         Ok(Writer {
@@ -270,6 +283,7 @@ impl<'a> Writer<'a> {
             area_relas: [0; 3],
             section_symbols: Vec::new(),
             variable_symbols: vec![0; module.variables.len()],
+            extern_symbols: Vec::new(),
         })
     }
 
@@ -408,17 +422,22 @@ impl<'a> Writer<'a> {
         for (index, section) in (0..).zip(&self.sections) {
             let is_loaded = section.flags & elf::SHF_ALLOC != 0 && index != self.reserved_shared;
             let named = is_loaded || section.kind == elf::SHT_NOTE || index == self.call_graph;
-            let symbol = Symbol::marker(&section.name, elf::STT_SECTION, index);
+            let symbol = Entry::marker(&section.name, elf::STT_SECTION, index);
             self.section_symbols.push(if named { table.add(Linkage::Local, symbol) } else { 0 });
         }
         self.add_definitions(&mut table, |linkage| linkage == Linkage::Local);
         let locals = table.len();
-        let reserved = Symbol::marker(".nv.reservedSmem.offset0", elf::STT_OBJECT, 0);
-        table.add(Linkage::Weak, Symbol { size: 4, ..reserved });
+        let reserved = Entry::marker(".nv.reservedSmem.offset0", elf::STT_OBJECT, 0);
+        table.add(Linkage::Weak, Entry { size: 4, ..reserved });
         let name = "__nv_reservedSMEM_offset_0_alias";
-        let alias = Symbol::marker(name, elf::STT_NOTYPE, self.reserved_shared);
-        table.add(Linkage::Weak, Symbol { other: format::STO_RESERVED_SHARED, ..alias });
+        let alias = Entry::marker(name, elf::STT_NOTYPE, self.reserved_shared);
+        table.add(Linkage::Weak, Entry { other: format::STO_RESERVED_SHARED, ..alias });
         self.add_definitions(&mut table, |linkage| linkage != Linkage::Local);
+        for name in &self.module.externs {
+            let undefined = Entry::marker(name, elf::STT_FUNC, 0);
+            self.extern_symbols.push(table.add(Linkage::Global, undefined));
+        }
+        self.fill_call_graph(&mut table.names);
         self.section(SYMTAB).info = locals;
         self.section(SYMTAB).data = table.entries.into();
         self.section(STRTAB).data = table.names.0.into();
@@ -428,7 +447,7 @@ impl<'a> Writer<'a> {
         for (i, variable) in self.module.variables.iter().enumerate() {
             if wanted(variable.linkage) {
                 let (home, value) = self.data.places[i];
-                let symbol = Symbol {
+                let symbol = Entry {
                     name: &variable.name,
                     kind: elf::STT_OBJECT,
                     other: if variable.managed { format::STO_MANAGED } else { 0 },
@@ -441,7 +460,7 @@ impl<'a> Writer<'a> {
         }
         for (i, code) in self.code.iter_mut().enumerate() {
             if wanted(code.linkage) {
-                let symbol = Symbol {
+                let symbol = Entry {
                     name: code.name,
                     kind: elf::STT_FUNC,
                     other: if i < self.module.kernels.len() { format::STO_ENTRY } else { 0 },
@@ -461,14 +480,22 @@ impl<'a> Writer<'a> {
             shared.words(attribute::REGISTERS, &[code.symbol, code.registers]);
             shared.words(attribute::FRAME_SIZE, &[code.symbol, code.frame_bytes]);
         }
-        for (i, code) in self.code.iter().enumerate() {
+        for ((i, code), used) in self.code.iter().enumerate().zip(self.module.externs_used()) {
+            let externs: Vec<_> = used.iter().map(|&index| self.extern_symbols[index]).collect();
             let records = match self.module.kernels.get(i) {
                 Some(kernel) => {
                     let stack = kernel.stack_bytes.max(kernel.frame_bytes);
                     shared.words(attribute::MIN_STACK_SIZE, &[code.symbol, stack]);
-                    info::kernel_records(kernel, self.section_symbols[code.bank0 as usize])?
+                    info::kernel_records(
+                        kernel,
+                        self.section_symbols[code.bank0 as usize],
+                        &externs,
+                    )?
                 }
-                None => info::function_records(),
+                None => info::function_records(
+                    &self.module.functions[i - self.module.kernels.len()],
+                    &externs,
+                ),
             };
             self.sections[code.info as usize].data = records.into();
         }
@@ -479,43 +506,70 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    fn number_of(&self, symbol: Symbol) -> u32 {
+        match symbol {
+            Symbol::Kernel(index) => self.code[index].symbol,
+            Symbol::Function(index) => self.code[self.module.kernels.len() + index].symbol,
+            Symbol::Extern(index) => self.extern_symbols[index],
+            Symbol::Variable(index) => self.variable_symbols[index],
+        }
+    }
+
+    fn relocate(&mut self, section: u32, offset: u64, target: Symbol, kind: u32, addend: i64) {
+        let symbol = self.number_of(target);
+        put!(self.section(section).data.to_mut(), offset, kind, symbol, addend);
+    }
+
     fn fill_relocations(&mut self) {
-        let mut add = |section: u32, offset: u64, symbol: u32, kind: u32, addend: i64| {
-            put!(self.sections[section as usize].data.to_mut(), offset, kind, symbol, addend);
-        };
-        for (slot, &variable) in self.module.address_table.iter().enumerate().rev() {
-            let symbol = self.variable_symbols[variable];
-            add(self.address_table_rela, 8 * slot as u64, symbol, format::R_ADDRESS, 0);
+        for (slot, &target) in self.module.address_table.iter().enumerate().rev() {
+            self.relocate(self.address_table_rela, 8 * slot as u64, target, format::R_ADDRESS, 0);
         }
         for (area, rela) in self.data.areas.iter().zip(self.area_relas) {
-            for &(offset, variable, addend) in area.addresses.iter().rev() {
-                let symbol = self.variable_symbols[variable];
-                add(rela, offset, symbol, format::R_GENERIC_ADDRESS, addend);
+            for &(offset, target, addend) in area.addresses.iter().rev() {
+                let kind = match target {
+                    Symbol::Variable(_) => format::R_GENERIC_ADDRESS,
+                    _ => format::R_ADDRESS,
+                };
+                self.relocate(rela, offset, target, kind, addend);
             }
         }
-        let mut calls = Vec::new();
+        for i in 0..self.code.len() {
+            let Code { relocations, rela, .. } = self.code[i];
+            for &CodeRelocation { offset, field, target, addend } in relocations.iter().rev() {
+                let (_, kind) = format::R_CODE[field as usize];
+                self.relocate(rela, offset.into(), target, kind, addend);
+            }
+        }
+    }
+
+    /// Four lists, each opened by a marker row: direct calls, the prototypes of functions whose
+    /// addresses are taken, those of indirect calls, and who takes each address.
+    fn fill_call_graph(&mut self, strings: &mut Strings) {
+        let mut offsets = BTreeMap::new();
+        let mut text = |text: &'a str| *offsets.entry(text).or_insert_with(|| strings.add(text));
+        let mut lists: [Vec<(u32, u32)>; 4] = Default::default();
+        for (symbol, prototype) in &self.module.pointer_targets {
+            lists[1].push((self.number_of(*symbol), text(prototype)));
+        }
         for code in &self.code {
-            for relocation in code.relocations.iter().rev() {
-                let target = match relocation.target {
-                    Routine::Kernel(index) => index,
-                    Routine::Function(index) => self.module.kernels.len() + index,
-                };
-                let symbol = self.code[target].symbol;
-                let (field, kind) = format::R_CODE[relocation.field as usize];
-                add(code.rela, relocation.offset.into(), symbol, kind, relocation.addend);
-                if field == CodeField::Call {
-                    calls.push((code.symbol, symbol));
+            lists[2].extend(code.indirect_calls.iter().map(|call| (code.symbol, text(call))));
+            for relocation in code.relocations {
+                let row = (code.symbol, self.number_of(relocation.target));
+                match (relocation.field, relocation.target) {
+                    (CodeField::Call, _) => lists[0].push(row),
+                    (_, Symbol::Function(_) | Symbol::Extern(_)) if relocation.addend == 0 => {
+                        lists[3].push(row)
+                    }
+                    _ => {}
                 }
             }
         }
-        calls.sort_unstable();
-        calls.dedup();
-        // The graph has four lists, each opened by a marker row. Direct calls are the first.
-        let marker = |list: i32| (0, list.wrapping_neg() as u32);
-        let rows = [marker(1)].into_iter().chain(calls).chain([2, 3, 4].map(marker));
         let graph = self.sections[self.call_graph as usize].data.to_mut();
-        for (caller, callee) in rows {
-            put!(graph, caller, callee);
+        for (mut rows, list) in lists.into_iter().zip(1i32..) {
+            rows.sort_unstable();
+            rows.dedup();
+            put!(graph, 0u32, -list);
+            rows.into_iter().for_each(|(first, second)| put!(graph, first, second));
         }
     }
 }

@@ -24,11 +24,11 @@ fn with_kernel(kernel: Kernel) -> Module {
 }
 
 fn rich_module() -> Module {
-    let pointer = Relocation { offset: 8, variable: 0, addend: 4, generic: true };
+    let pointer = Relocation { offset: 8, target: Symbol::Variable(0), addend: 4, generic: true };
     let call = CodeRelocation {
         offset: 32,
         field: CodeField::Call,
-        target: Routine::Function(0),
+        target: Symbol::Function(0),
         addend: 0,
     };
     let first = Kernel {
@@ -55,6 +55,7 @@ fn rich_module() -> Module {
         cluster_shape: Some([2, 1, 1]),
         explicit_cluster: true,
         max_cluster_rank: Some(4),
+        indirect_calls: vec!["#fd".into()],
         ..kernel("second")
     };
     Module {
@@ -64,8 +65,13 @@ fn rich_module() -> Module {
         functions: vec![Function {
             name: "callee".into(),
             code: vec![9; 128],
+            barriers: 1,
+            exit_offsets: vec![32],
+            code_relocations: vec![CodeRelocation { target: Symbol::Extern(0), ..call }],
             ..Function::default()
         }],
+        externs: vec!["vprintf".into()],
+        pointer_targets: vec![(Symbol::Function(0), "#il".into())],
         variables: vec![
             variable("table", Space::Const { offset: 16 }, &[5; 16]),
             Variable { relocations: vec![pointer], ..variable("pointer", Space::Global, &[0; 16]) },
@@ -75,7 +81,7 @@ fn rich_module() -> Module {
                 ..variable("zero", Space::Global, &[])
             },
         ],
-        address_table: vec![2, 1],
+        address_table: [2, 1].map(Symbol::Variable).to_vec(),
     }
 }
 
@@ -85,6 +91,40 @@ fn modules_come_back_unchanged() {
     for module in [Module::default(), rich_module(), Module { kernels, ..Module::default() }] {
         assert_eq!(read(&write(&module).unwrap()).unwrap(), module);
     }
+}
+
+#[test]
+fn kernels_total_what_they_may_call() {
+    let call = |index| CodeRelocation {
+        offset: 0,
+        field: CodeField::Call,
+        target: Symbol::Function(index),
+        addend: 0,
+    };
+    let function = |registers, barriers, frame_bytes, callees: &[usize]| Function {
+        registers,
+        barriers,
+        frame_bytes,
+        code_relocations: callees.iter().copied().map(call).collect(),
+        ..Function::default()
+    };
+    let mut module = Module {
+        kernels: vec![
+            Kernel { code_relocations: vec![call(0)], frame_bytes: 1, ..kernel("direct") },
+            Kernel { indirect_calls: vec!["#fb8".into()], ..kernel("indirect") },
+            Kernel { indirect_calls: vec!["#vl".into()], ..kernel("unmatched") },
+        ],
+        functions: vec![
+            function(40, 0, 16, &[1, 2]),
+            function(24, 0, 32, &[0]),
+            function(30, 3, 64, &[]),
+        ],
+        pointer_targets: vec![(Symbol::Function(1), "#il".into())],
+        ..Module::default()
+    };
+    module.total_resources();
+    let totals = module.kernels.iter().map(|k| (k.registers, k.barriers, k.stack_bytes));
+    assert_eq!(totals.collect::<Vec<_>>(), [(40, 3, 81), (40, 3, 80), (8, 0, 0)]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use cubin::{Kernel, Module, Space};
+use cubin::{Kernel, Module, Space, Symbol};
 use sass::sm90::abi;
 
 use crate::block::{self, Grid};
@@ -93,7 +93,7 @@ impl Device {
                 Space::Global => memory.allocate(vec![0; variable.size as usize], align),
             });
         }
-        let program = Program::new(&module)?;
+        let program = Program::new(&module, &variables)?;
         let mut device = Self {
             module,
             program,
@@ -112,15 +112,28 @@ impl Device {
         for (variable, &address) in self.module.variables.iter().zip(&self.variables) {
             self.memory.bytes(address, variable.init.len())?.copy_from_slice(&variable.init);
             for relocation in &variable.relocations {
-                let target = match self.module.variables[relocation.variable].space {
+                let space = match relocation.target {
+                    Symbol::Variable(index) => self.module.variables[index].space,
+                    _ => Space::Global,
+                };
+                let target = match space {
                     Space::Const { offset } if !relocation.generic => offset.into(),
-                    _ => self.variables[relocation.variable],
+                    _ => self.address_of(relocation.target),
                 };
                 let value = target.wrapping_add_signed(relocation.addend).to_le_bytes();
                 self.memory.bytes(address + relocation.offset, 8)?.copy_from_slice(&value);
             }
         }
         Ok(())
+    }
+
+    fn address_of(&self, symbol: Symbol) -> u64 {
+        self.program.address_of(&self.module, &self.variables, symbol)
+    }
+
+    /// What the kernels have printed since this was last asked.
+    pub fn take_output(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.memory.services.output)
     }
 
     pub fn module(&self) -> &Module {
@@ -154,7 +167,7 @@ impl Device {
         let driver_bank = self.driver_bank_contents(kernel, launch);
         self.memory.bytes(self.driver_bank, driver_bank.len())?.copy_from_slice(&driver_bank);
         let user_bank = self.memory.buffer(self.user_bank).to_vec();
-        let addresses = self.module.address_table.iter().map(|&variable| self.variables[variable]);
+        let addresses = self.module.address_table.iter().map(|&symbol| self.address_of(symbol));
         let addresses: Vec<u8> = addresses.flat_map(u64::to_le_bytes).collect();
         // ptxas declares the largest possible stack when recursion leaves the size unknown.
         let declared_stack = if kernel.stack_bytes == u32::MAX { 0 } else { kernel.stack_bytes };

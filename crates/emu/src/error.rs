@@ -19,7 +19,7 @@ pub enum ErrorKind {
     Deadlock,
     /// The instruction limit was reached.
     Runaway,
-    /// The kernel executed `BPT.TRAP`.
+    /// The kernel executed `BPT.TRAP`, or an assertion failed.
     Trap,
     /// Something legal that the emulator does not model.
     Unsupported,

@@ -64,6 +64,8 @@ pub fn slice<'a>(
 pub struct GlobalMemory {
     /// Address and contents, by slot.
     buffers: Vec<(u64, Vec<u8>)>,
+    /// The driver's heap, and its buffer for `printf`.
+    pub services: services::Services,
 }
 
 impl GlobalMemory {
@@ -73,6 +75,11 @@ impl GlobalMemory {
         let address = slot + (1 << (SLOT_SHIFT - 1)) - below_boundary;
         self.buffers.push((address, bytes));
         address
+    }
+
+    /// Leaves nothing to access at a buffer's address.
+    pub fn release(&mut self, address: u64) {
+        self.buffers[Self::slot(address)].1 = Vec::new();
     }
 
     fn slot(address: u64) -> usize {

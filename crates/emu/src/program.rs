@@ -1,7 +1,9 @@
 //! A module's code, relocated and decoded, as one array.
 
-use cubin::{CodeField, CodeRelocation, Module, Routine};
-use sass::{DecodeError, Instruction, sm90};
+use cubin::{CodeField, CodeRelocation, Module, Symbol};
+use sass::mods::Absolute;
+use sass::sm90::{self, abi};
+use sass::{DecodeError, Instruction, Mods, Opcode, Operand};
 
 use crate::error::{Result, fail};
 
@@ -14,12 +16,22 @@ pub type Pc = usize;
 pub struct Program {
     /// A word that does not decode is an error only if it runs.
     words: Vec<std::result::Result<Instruction, DecodeError>>,
-    /// The start and name of each kernel, then of each function.
+    /// The start and name of each kernel, function and extern.
     routines: Vec<(Pc, String)>,
+    first_extern: Pc,
+}
+
+/// Each of the driver's functions is one return, at which the emulator does its work.
+fn service_word() -> u128 {
+    let sources = [Operand::reg(abi::RETURN_ADDRESS), Operand::target(0)];
+    let mut word = Instruction::new(Opcode::Ret, Mods::of(Absolute), &[], &sources);
+    word.control.stall = 15;
+    sm90::encode(&word).expect("a return has this form")
 }
 
 impl Program {
-    pub fn new(module: &Module) -> Result<Self> {
+    /// `variables` has the address of each of the module's variables.
+    pub fn new(module: &Module, variables: &[u64]) -> Result<Self> {
         let kernels = module.kernels.iter().map(|k| (&k.name, &k.code, &k.code_relocations));
         let functions = module.functions.iter().map(|f| (&f.name, &f.code, &f.code_relocations));
         let (mut words, mut routines, mut relocations) = (Vec::new(), Vec::new(), Vec::new());
@@ -31,23 +43,38 @@ impl Program {
             // Running off the end of a routine must not enter the next one.
             words.push(0);
         }
+        let first_extern = words.len();
+        for name in &module.externs {
+            routines.push((words.len(), name.clone()));
+            words.push(service_word());
+        }
+        let mut program = Self { words: Vec::new(), routines, first_extern };
         for (start, &CodeRelocation { offset, field, target, addend }) in relocations {
-            let target = routines.get(match target {
-                Routine::Kernel(index) => index,
-                Routine::Function(index) => module.kernels.len() + index,
-            });
-            let word = words.get_mut(start + offset as usize / WORD_BYTES as usize);
-            let (Some(word), Some(&(target, _))) = (word, target) else {
+            let Some(word) = words.get_mut(start + offset as usize / WORD_BYTES as usize) else {
                 fail!(Launch, "the relocation at {offset:#x} is outside the module's code");
             };
-            let address = u128::from(Self::address(target).wrapping_add_signed(addend));
+            let target = program.address_of(module, variables, target);
+            let address = u128::from(target.wrapping_add_signed(addend));
             *word |= match field {
                 CodeField::Low32 => (address & 0xffff_ffff) << 32,
                 CodeField::High32 => address >> 32 << 32,
                 CodeField::Call => (address >> 2 & 0xff) << 16 | address >> 10 << 34,
             };
         }
-        Ok(Self { words: words.into_iter().map(sm90::decode).collect(), routines })
+        program.words = words.into_iter().map(sm90::decode).collect();
+        Ok(program)
+    }
+
+    pub fn address_of(&self, module: &Module, variables: &[u64], symbol: Symbol) -> u64 {
+        match symbol {
+            Symbol::Variable(index) => variables[index],
+            _ => module.routine_index(symbol).map_or(0, |at| Self::address(self.routines[at].0)),
+        }
+    }
+
+    /// Whether `pc` stands for one of the driver's functions.
+    pub fn is_extern(&self, pc: Pc) -> bool {
+        pc >= self.first_extern
     }
 
     pub fn entry(&self, kernel: usize) -> Pc {

@@ -33,6 +33,7 @@ pub struct Memory<'a> {
     pub constant: &'a Arena,
     pub params: Arena,
     pub shared: Arena,
+    pub services: &'a mut services::Services,
 }
 
 #[derive(Clone, Copy, Default)]

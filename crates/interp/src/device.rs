@@ -48,6 +48,7 @@ pub struct Device<'s> {
     /// The address of each variable in its own space. Shared ones are placed at each launch.
     variables: Vec<u64>,
     launches: u64,
+    services: services::Services,
 }
 
 pub(crate) fn function_address(id: FuncId) -> u64 {
@@ -73,9 +74,9 @@ impl<'s> Device<'s> {
         };
         let [global, constant] = [Space::Global, Space::Const].map(|s| Arena::new(s, false));
         let variables = vec![0; module.variables.len()];
-        let choices = Choices::default();
+        let (choices, services) = Default::default();
         let mut device =
-            Self { module, options, choices, global, constant, variables, launches: 0 };
+            Self { module, options, choices, global, constant, variables, launches: 0, services };
         device.place_variables()?;
         Ok(device)
     }
@@ -120,6 +121,11 @@ impl<'s> Device<'s> {
     /// Sets how later launches answer what PTX leaves open.
     pub fn choose(&mut self, choices: Choices) {
         self.choices = choices;
+    }
+
+    /// What the kernels have printed since this was last asked.
+    pub fn take_output(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.services.output)
     }
 
     /// Makes a buffer holding `bytes`, and returns its address, a multiple of 256.
@@ -172,7 +178,10 @@ impl<'s> Device<'s> {
             id: self.launches,
         };
         let (global, constant) = (&mut self.global, &self.constant);
-        block::run_grid(&grid, &mut Memory { global, constant, params, shared })
+        block::run_grid(
+            &grid,
+            &mut Memory { global, constant, params, shared, services: &mut self.services },
+        )
     }
 
     fn place_shared(&mut self, dynamic_bytes: u32) -> Result<Arena> {

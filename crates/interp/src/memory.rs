@@ -66,6 +66,14 @@ impl Arena {
         Ok(address)
     }
 
+    /// Leaves nothing to access of the object at `address`.
+    pub fn release(&mut self, address: u64) {
+        let start = (address - extent(self.space).start) as usize;
+        if let Ok(index) = self.objects.binary_search_by_key(&start, |object| object.start) {
+            self.objects[index].end = start;
+        }
+    }
+
     pub fn object_count(&self) -> usize {
         self.objects.len()
     }

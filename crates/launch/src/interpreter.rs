@@ -50,6 +50,10 @@ impl Machine for Interpreter<'_> {
         self.longest = self.longest.max(self.device.launch(&launch).map_err(message)?);
         Ok(None)
     }
+
+    fn take_output(&mut self) -> Vec<u8> {
+        self.device.take_output()
+    }
 }
 
 /// Runs a plan on the interpreter, first plainly and then with other choices.

@@ -14,6 +14,10 @@ pub trait Machine {
     fn read(&mut self, address: u64, size: usize) -> Result<Vec<u8>>;
     /// Runs a kernel to its end. Only a GPU gives a time.
     fn launch(&mut self, launch: &Launch<'_>) -> Result<Option<Duration>>;
+    /// What the kernels have printed. On a GPU, the driver writes that to standard output itself.
+    fn take_output(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
 }
 
 /// What a plan left behind.
@@ -24,6 +28,7 @@ pub struct Outcome {
     pub addresses: Vec<u64>,
     /// Of each launch.
     pub times: Vec<Option<Duration>>,
+    pub printed: Vec<u8>,
 }
 
 /// Places the buffers, runs the launches in order, and reads the buffers back.
@@ -56,6 +61,7 @@ pub fn execute(plan: &Plan, machine: &mut dyn Machine) -> Result<Outcome> {
     for (buffer, &address) in plan.buffers.iter().zip(&outcome.addresses) {
         outcome.contents.push(machine.read(address, buffer.initial.len())?);
     }
+    outcome.printed = machine.take_output();
     Ok(outcome)
 }
 
@@ -79,6 +85,10 @@ impl Machine for emu::Device {
 
     fn launch(&mut self, launch: &Launch<'_>) -> Result<Option<Duration>> {
         self.launch(launch, None).map(|_| None).map_err(message)
+    }
+
+    fn take_output(&mut self) -> Vec<u8> {
+        self.take_output()
     }
 }
 

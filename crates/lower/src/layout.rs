@@ -30,7 +30,7 @@ pub struct Layout {
     placements: Vec<Placement>,
     constant_bytes: u32,
     variables: Vec<cubin::Variable>,
-    address_table: Vec<usize>,
+    address_table: Vec<cubin::Symbol>,
 }
 
 impl Layout {
@@ -101,7 +101,7 @@ impl Layout {
         }
         if !far.is_empty() {
             let size = far.len() * ADDRESS_BYTES;
-            layout.address_table.push(layout.variables.len());
+            layout.address_table.push(cubin::Symbol::Variable(layout.variables.len()));
             layout.variables.push(cubin::Variable {
                 name: "$far.addresses".to_owned(),
                 linkage: cubin::Linkage::Local,
@@ -136,12 +136,13 @@ impl Layout {
     /// Gives the variable about to be added an entry in the address table, or else in `far`.
     fn add_address(&mut self, far: &mut Vec<cubin::Relocation>) -> Placement {
         let entry = self.address_table.len();
+        let target = cubin::Symbol::Variable(self.variables.len());
         if entry == MAX_ADDRESSES {
-            let (offset, variable) = ((far.len() * ADDRESS_BYTES) as u64, self.variables.len());
-            far.push(cubin::Relocation { offset, variable, addend: 0, generic: false });
+            let offset = (far.len() * ADDRESS_BYTES) as u64;
+            far.push(cubin::Relocation { offset, target, addend: 0, generic: false });
             return Placement::Far(offset);
         }
-        self.address_table.push(self.variables.len());
+        self.address_table.push(target);
         Placement::Global((entry * ADDRESS_BYTES) as u16)
     }
 }
@@ -248,7 +249,12 @@ fn relocations(
             return Err(refuse("only part of an address, which is not supported".to_owned()));
         };
         let ptx::Relocation { offset, addend, generic, .. } = *first;
-        relocations.push(cubin::Relocation { offset, variable: target, addend, generic });
+        relocations.push(cubin::Relocation {
+            offset,
+            target: cubin::Symbol::Variable(target),
+            addend,
+            generic,
+        });
         rest = &rest[used..];
     }
     Ok(relocations)

@@ -103,7 +103,7 @@ impl Step<'_> {
         Ok(self.raw64(0).map(|base| place(base.wrapping_add_signed((offset as i32).into()))))
     }
 
-    fn bytes(&mut self, lane: usize, place: Place, size: usize) -> Result<&mut [u8]> {
+    pub(super) fn bytes(&mut self, lane: usize, place: Place, size: usize) -> Result<&mut [u8]> {
         let (address, bytes) = match place {
             Place::Global(address) => (address, self.global.bytes(address, size)),
             Place::Shared(address) => {

@@ -7,6 +7,7 @@ mod float;
 mod integer;
 mod memory;
 mod mufu;
+mod service;
 
 use std::array::from_fn;
 
@@ -120,6 +121,7 @@ impl Step<'_> {
             Yield => return Ok(Flow::Yield),
             Nanosleep => return Ok(self.nanosleep()),
             Bra => return self.bra(),
+            Ret if self.grid.program.is_extern(self.pc) => return self.service(),
             Brx | Call | Ret => return self.jump(),
             Exit => return Ok(self.exit()),
             Bpt => fail!(Trap, "the kernel trapped"),

@@ -12,7 +12,12 @@ use crate::thread::{Frame, State};
 const MAX_CALL_DEPTH: usize = 10_000;
 
 /// Moves an argument or a result between frames. A register and a `.param` may stand for each other.
-fn pass(stack: &mut Arena, frame: &mut Frame<'_>, to: Option<Param>, bytes: &[u8]) -> Result {
+pub(super) fn pass(
+    stack: &mut Arena,
+    frame: &mut Frame<'_>,
+    to: Option<Param>,
+    bytes: &[u8],
+) -> Result {
     match to {
         Some(Param::Reg(reg)) => frame.set(reg, little_endian(bytes)),
         Some(Param::Local(id)) => {
@@ -24,7 +29,7 @@ fn pass(stack: &mut Arena, frame: &mut Frame<'_>, to: Option<Param>, bytes: &[u8
     Ok(())
 }
 
-fn as_param(operand: Operand) -> Option<Param> {
+pub(super) fn as_param(operand: Operand) -> Option<Param> {
     match operand {
         Operand::Reg(reg) => Some(Param::Reg(reg)),
         Operand::Address(ptx::Address { base: Base::Local(id), .. }) => Some(Param::Local(id)),
@@ -66,6 +71,13 @@ impl Step<'_, '_, '_> {
         })
     }
 
+    pub(super) fn argument(&self, operand: Operand) -> Result<Vec<u8>> {
+        match as_param(operand) {
+            Some(source) => self.contents(source),
+            None => Ok(self.read(operand)?.to_le_bytes().to_vec()),
+        }
+    }
+
     fn call(&mut self) -> Result {
         let address = self.read(self.operands[1])? as u64;
         let Some(id) = function_at(self.grid.module, address) else {
@@ -73,7 +85,7 @@ impl Step<'_, '_, '_> {
         };
         let callee = &self.grid.module[id];
         if !callee.is_defined {
-            fail!(Unsupported, "calls '{}', which has no body", callee.name);
+            return self.service(callee);
         }
         if self.thread.callers.len() == MAX_CALL_DEPTH {
             fail!(Runaway, "calls nest more than {MAX_CALL_DEPTH} deep");
@@ -81,10 +93,16 @@ impl Step<'_, '_, '_> {
         let strict = self.grid.options.refuse_unwritten;
         let mut frame = Frame::new(callee, &[], &mut self.thread.local, strict)?;
         for (&argument, &param) in self.elements(2).iter().zip(&callee.params) {
-            let bytes = match as_param(argument) {
-                Some(source) => self.contents(source)?,
-                None => self.read(argument)?.to_le_bytes().to_vec(),
-            };
+            let bytes = self.argument(argument)?;
+            if let Param::Local(id) = param
+                && callee[id].size == 0
+            {
+                // The open array of a variadic function is as long as what is passed.
+                let address = self.thread.local.allocate(bytes.len() as u64, callee[id].align)?;
+                self.thread.local.write(address, bytes.len())?.copy_from_slice(&bytes);
+                frame.locals[id.index()] = address;
+                continue;
+            }
             pass(&mut self.thread.local, &mut frame, Some(param), &bytes)?;
         }
         let caller = std::mem::replace(&mut self.thread.frame, frame);

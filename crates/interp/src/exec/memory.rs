@@ -36,7 +36,7 @@ impl Step<'_, '_, '_> {
         Ok(target)
     }
 
-    fn readable(&self, space: Space) -> &Arena {
+    pub(super) fn readable(&self, space: Space) -> &Arena {
         match space {
             Space::Global => self.memory.global,
             Space::Shared | Space::SharedCluster => &self.memory.shared,

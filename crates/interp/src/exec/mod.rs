@@ -7,6 +7,7 @@ mod convert;
 mod float;
 mod integer;
 mod memory;
+mod service;
 mod special;
 mod video;
 

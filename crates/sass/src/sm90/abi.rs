@@ -28,6 +28,36 @@ pub const BLOCK_BARRIERS: u8 = 16;
 pub const SCOREBOARDS: u8 = 6;
 /// The register that holds the stack pointer.
 pub const STACK_REGISTER: u8 = 1;
+/// A call's arguments, and its result, start in this register.
+pub const FIRST_ARGUMENT: u8 = 4;
+/// The registers that arguments may take.
+pub const ARGUMENT_WORDS: u8 = 12;
+/// The pair in which a caller leaves the address to return to.
+pub const RETURN_ADDRESS: u8 = 20;
+/// A function leaves the uniform registers from this one alone.
+pub const FIRST_PRESERVED_UNIFORM: u8 = 36;
+/// A function restores the convergence barriers from this one.
+pub const FIRST_PRESERVED_BARRIER: u8 = 6;
+
+/// Whether a function restores this general register, if it writes it.
+pub const fn is_preserved(register: u8) -> bool {
+    matches!(register, 2 | 16..32) || register >= 32 && register & 4 != 0
+}
+
+/// Whether the driver supplies this function. Those overwrite no register past the arguments'.
+pub fn is_driver_function(name: &str) -> bool {
+    let graph_functions = [
+        "Launch",
+        "SetConditional",
+        "KernelNodeSetEnabled",
+        "KernelNodeSetGridDim",
+        "KernelNodeSetParam",
+        "KernelNodeUpdatesApply",
+    ];
+    ["vprintf", "vfprintf", "malloc", "free", "__assertfail", "__profile"].contains(&name)
+        || name.starts_with("__cuda_syscall")
+        || name.strip_prefix("cudaGraph").is_some_and(|rest| graph_functions.contains(&rest))
+}
 
 /// Shared variables start after this many bytes.
 pub const RESERVED_SHARED_BYTES: u32 = 0x400;

@@ -52,7 +52,11 @@ fn save_target<'a>(word: &'a str, plan: &Plan) -> Result<(usize, &'a Path), Stri
 }
 
 fn report(plan: &Plan, outcome: &Outcome, place: &str, is_whole: bool) -> String {
-    let mut text = format!("ran {place}\n");
+    let mut text = String::from_utf8_lossy(&outcome.printed).into_owned();
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    text += &format!("ran {place}\n");
     for (call, time) in plan.calls.iter().zip(&outcome.times) {
         let (name, grid, block) = (call.kernel.escape_debug(), shape(call.grid), shape(call.block));
         let time = time.map_or(String::new(), |time| format!(" took {time:.1?}"));
