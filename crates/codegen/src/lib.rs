@@ -7,6 +7,7 @@ mod cfg;
 mod check;
 mod converge;
 mod demote;
+mod explain;
 mod huge;
 mod machine;
 mod meetings;
@@ -22,6 +23,7 @@ mod truth_table;
 
 use std::time::Duration;
 
+pub use explain::RegisterUse;
 pub use pipeline::{PassInfo, compile, passes};
 
 /// How to compile one kernel.
@@ -46,6 +48,10 @@ pub struct Options {
     pub verify: bool,
     /// Allows only the registers and predicates that the largest instruction needs. For debugging.
     pub force_spills: bool,
+    /// Whether to fill in [`Code::origins`].
+    pub list_origins: bool,
+    /// Whether to fill in [`Code::register_use`].
+    pub explain_registers: bool,
 }
 
 impl Default for Options {
@@ -61,6 +67,8 @@ impl Default for Options {
             serialize: false,
             verify: false,
             force_spills: false,
+            list_origins: false,
+            explain_registers: false,
         }
     }
 }
@@ -83,6 +91,9 @@ pub struct Code {
     pub jump_table: Vec<u32>,
     /// The offset of each indirect branch, with those of its targets.
     pub indirect_branches: Vec<(u32, Vec<u32>)>,
+    /// Each offset at which the origin of the instructions changes, with the new origin.
+    pub origins: Vec<(u32, u32)>,
+    pub register_use: Option<RegisterUse>,
     /// Each pass that ran, in order, if [`Options::time_passes`] is set.
     pub timings: Vec<(&'static str, Duration)>,
     /// The text that [`Options::dump_after`] asked for.

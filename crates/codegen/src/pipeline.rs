@@ -13,7 +13,7 @@ use crate::converge::{self, Barrier};
 use crate::huge;
 use crate::occupancy::Budget;
 use crate::regalloc::{self, Allocation};
-use crate::{Code, Error, Options, machine, optimize, schedule, select, ssa};
+use crate::{Code, Error, Options, RegisterUse, machine, optimize, schedule, select, ssa};
 
 /// A pass, as the command line lists it.
 #[derive(Clone, Copy, Debug)]
@@ -123,7 +123,10 @@ const PASSES: &[Pass] = &[
         if job.options.force_spills {
             job.budget.starve(&job.function);
         }
+        let explains = job.options.explain_registers;
+        let usage = explains.then(|| RegisterUse::before_allocation(&job.function));
         job.allocation = regalloc::allocate(&mut job.function, &job.structure, job.budget);
+        job.code.register_use = usage.map(|usage| usage.with_spills(&job.function));
         job.code.registers = job.allocation.registers + abi::RESERVED_REGISTERS;
     }),
     optional("reschedule", "order the allocator's copies and spills", |job| {
@@ -161,6 +164,9 @@ const PASSES: &[Pass] = &[
         }
     }),
     required("emit", "encode", |job| {
+        if job.options.list_origins {
+            job.code.origins = machine::origins(&job.function);
+        }
         job.failure = machine::emit(&job.function, &job.controls, &mut job.code).err()
     }),
 ];

@@ -23,6 +23,24 @@ pub struct Module {
     pub variables: Vec<Variable>,
     /// Constant bank 4: the driver puts the address of `address_table[i]` at `c[4][8 * i]`.
     pub address_table: Vec<Symbol>,
+    pub debug_sections: Vec<DebugSection>,
+}
+
+/// A section that only debuggers and profilers read, such as `.debug_line`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DebugSection {
+    pub name: &'static str,
+    pub bytes: Vec<u8>,
+    pub addresses: Vec<DebugAddress>,
+}
+
+/// Eight bytes of a [`DebugSection`] that hold an address in some code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DebugAddress {
+    pub offset: u64,
+    /// A position among the kernels, followed by the functions.
+    pub routine: usize,
+    pub addend: u32,
 }
 
 /// The chip that the code is for.

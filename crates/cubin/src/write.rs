@@ -3,6 +3,8 @@
 //! Sections and symbols refer to each other, so the work has three steps: number the sections,
 //! number the symbols, then fill in the sections that name symbols.
 
+mod debug;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
@@ -18,6 +20,7 @@ use crate::{
 
 const STRTAB: u32 = 2;
 const SYMTAB: u32 = 3;
+const DEBUG_FRAME: u32 = 4;
 const TOOL_NOTE: u32 = 5;
 const CUDA_NOTE: u32 = 6;
 const MODULE_INFO: u32 = 7;
@@ -47,6 +50,7 @@ pub fn write(module: &Module) -> Result<Vec<u8>, Error> {
     writer.add_symbols();
     writer.fill_attributes()?;
     writer.fill_relocations();
+    writer.fill_debug_relocations()?;
     Ok(assemble(writer.sections, CUDA_NOTE << 24 | u32::from(format::SM) << 8 | 4))
 }
 
@@ -228,6 +232,8 @@ struct Writer<'a> {
     sections: Vec<Section<'a>>,
     /// The kernels, then the functions.
     code: Vec<Code<'a>>,
+    /// The section with the relocations of each debug section.
+    debug_relas: Vec<u32>,
     call_graph: u32,
     reserved_shared: u32,
     address_table_rela: u32,
@@ -276,6 +282,7 @@ impl<'a> Writer<'a> {
             data,
             sections: vec![Section::default()],
             code,
+            debug_relas: Vec::new(),
             call_graph: 0,
             reserved_shared: 0,
             address_table_rela: 0,
@@ -320,6 +327,7 @@ impl<'a> Writer<'a> {
 
     fn add_sections(&mut self) {
         self.add_leading_sections();
+        self.add_debug_sections();
         for i in 0..self.code.len() {
             let name = format!(".nv.info.{}", self.code[i].name);
             self.code[i].info = self.add_table(name, format::SHT_INFO, 4, 0);

@@ -234,7 +234,10 @@ impl<'a> Lowerer<'a> {
                     self.end_block();
                 }
             }
-            _ if self.guard == Operand::TRUE => self.end_block(),
+            _ if self.guard == Operand::TRUE => {
+                self.b.function.last_exit = self.b.origin;
+                self.end_block()
+            }
             _ => self.effect(sass::Opcode::Exit, Mods::NONE, &[]),
         }
         Ok(())

@@ -34,9 +34,9 @@ pub use modifiers::{
     Scope, Semantics,
 };
 pub use module::{
-    Arch, ArchSuffix, Directives, FuncId, Function, Initializer, Label, LabelId, Linkage, LocalId,
-    Location, Module, Param, Pointee, Pragma, RegId, Relocation, SourceFile, SourcePoint, Symbol,
-    Target, VarId, Variable, Version,
+    Arch, ArchSuffix, DebugStrings, Directives, FuncId, Function, Initializer, Inlined, Label,
+    LabelId, Linkage, LocalId, Location, Module, Param, Pointee, Pragma, RegId, Relocation,
+    SourceFile, SourcePoint, Symbol, Target, VarId, Variable, Version,
 };
 pub use opcode::Opcode;
 pub use special::{Axis, SpecialReg};

@@ -1,5 +1,6 @@
 //! A parsed module: its header, variables and functions. Names borrow from the source.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Index;
 
@@ -52,6 +53,7 @@ pub struct Module<'s> {
     /// In order of first declaration. A declaration and its definition are one entry.
     pub functions: Vec<Function<'s>>,
     pub files: Vec<SourceFile<'s>>,
+    pub debug_strings: DebugStrings<'s>,
     /// The strings of module-level `.pragma`s.
     pub pragmas: Vec<&'s str>,
     pub warnings: Vec<Diagnostic>,
@@ -291,12 +293,28 @@ pub struct Location<'s> {
     /// The index of the instruction after it.
     pub position: u32,
     pub point: SourcePoint,
-    /// The `.debug_str` label that names the inlined function, and the place of the call.
-    pub inlined: Option<(&'s str, SourcePoint)>,
+    pub inlined: Option<Inlined<'s>>,
+}
+
+/// The inlined function that a `.loc` lies in.
+#[derive(Clone, Copy, Debug)]
+pub struct Inlined<'s> {
+    /// Its name is `offset` bytes after this label of `.debug_str`, or after that section's start.
+    pub label: &'s str,
+    pub offset: u64,
+    /// The place of the call.
+    pub at: SourcePoint,
+}
+
+/// The contents of the `.debug_str` sections, end to end.
+#[derive(Debug, Default)]
+pub struct DebugStrings<'s> {
+    pub bytes: Vec<u8>,
+    pub labels: HashMap<&'s str, u32>,
 }
 
 /// A place in the program that the PTX was made from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SourcePoint {
     /// A [`SourceFile::index`].
     pub file: u32,

@@ -74,6 +74,13 @@ impl Location {
     }
 }
 
+/// Text from the input with nothing in it that a terminal would act on.
+pub(crate) fn printable(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    append(&mut text, bytes);
+    text
+}
+
 /// Adds `bytes` with nothing in them that a terminal would act on, and gives the new width.
 fn append(text: &mut String, bytes: &[u8]) -> usize {
     for character in String::from_utf8_lossy(bytes).chars() {

@@ -11,6 +11,7 @@ use lower::Layout;
 use ptx::{FuncId, Module, Span, Type};
 
 use crate::bounds::{self, Bounds};
+use crate::tracing::{Trace, Tracer};
 use crate::{Arch, Diagnostic, Error, KernelReport, Location, Options, Output, Progress, Severity};
 
 /// The PTX instructions that it takes to repay the start of a thread.
@@ -99,7 +100,8 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     let fail = |error| sources.error(vec![error]);
     check_pass_names(options).map_err(fail)?;
     let mut timings = Timings::default();
-    let mut tracker = Tracker { options, kernels: 0, done: AtomicUsize::new(0) };
+    let mut tracker =
+        Tracker { options, lists_origins: false, kernels: 0, done: AtomicUsize::new(0) };
     tracker.announce("parse", None);
     let mut module = timings.measure("parse", || sources.parse())?;
     let target = options.arch.cubin_target().ok_or_else(|| {
@@ -121,6 +123,8 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
         select_kernels(&module, options).map_err(fail)?.into_iter().map(bounded).collect();
     let layout = timings.measure("lower", || Layout::new(&module)).map_err(fail)?;
     tracker.kernels = jobs.len();
+    let mut tracer = timings.measure("lines", || Tracer::new(&module, options));
+    tracker.lists_origins = tracer.needs_origins();
     let outcomes = compile_kernels(&mut module, &layout, &jobs, &tracker);
 
     let mut image = layout.into_cubin();
@@ -133,7 +137,8 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
             timings.add(stage, time);
         }
         match outcome.kernel {
-            Ok((kernel, report)) => {
+            Ok((kernel, mut report, trace)) => {
+                report.register_use = tracer.add(trace, kernel.registers);
                 image.kernels.push(kernel);
                 kernels.push(report);
             }
@@ -148,6 +153,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
         diagnostics.append(&mut failures);
         return Err(Error { diagnostics: sources.publish(diagnostics), dumps });
     }
+    image.debug_sections = timings.measure("lines", || tracer.sections(&image));
     tracker.announce("write", None);
     let cubin = timings.measure("write", || cubin::write(&image));
     let globals = image.variables.iter().filter(|variable| variable.space == cubin::Space::Global);
@@ -255,6 +261,7 @@ fn compile_kernels(
 /// Tells the host, if there is one, where the work stands.
 struct Tracker<'a> {
     options: &'a Options,
+    lists_origins: bool,
     kernels: usize,
     done: AtomicUsize,
 }
@@ -275,7 +282,7 @@ impl Tracker<'_> {
 
 /// What came of one kernel.
 struct Outcome {
-    kernel: Result<(cubin::Kernel, KernelReport), ptx::Diagnostic>,
+    kernel: Result<(cubin::Kernel, KernelReport, Trace), ptx::Diagnostic>,
     timings: Timings,
     dumps: String,
 }
@@ -316,6 +323,8 @@ fn generate_code(
         serialize: debugging.serialize,
         verify: options.verify,
         force_spills: debugging.force_spills,
+        list_origins: tracker.lists_origins,
+        explain_registers: options.explain_registers,
     };
     let announce = |pass| tracker.announce(pass, Some(name));
     let code = match codegen::compile(lowered.function, &back_end, &announce) {
@@ -358,10 +367,13 @@ fn generate_code(
         stack_bytes: kernel.stack_bytes,
         spill_store_bytes: code.spill_store_bytes,
         spill_load_bytes: code.spill_load_bytes,
+        register_use: String::new(),
         compile_time: lowering_time + start.elapsed(),
         timings: if debugging.time_passes { timings.0.clone() } else { Vec::new() },
     };
-    Outcome { kernel: Ok((kernel, report)), timings, dumps: code.dumps }
+    let (origins, register_use) = (code.origins, code.register_use);
+    let trace = Trace { start: span.start, origins, register_use, register_cap: bounds.registers };
+    Outcome { kernel: Ok((kernel, report, trace)), timings, dumps: code.dumps }
 }
 
 /// The time in each stage, in the order in which they first ran.

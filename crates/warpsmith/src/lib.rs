@@ -16,13 +16,15 @@
 mod bounds;
 mod diagnostic;
 mod driver;
+mod explain;
 mod host;
 mod options;
 mod output;
+mod tracing;
 
 pub use diagnostic::{Diagnostic, Error, Location, Severity};
 pub use host::{Host, Progress};
-pub use options::{Arch, Debugging, Options};
+pub use options::{Arch, DebugInfo, Debugging, Options};
 pub use output::{KernelReport, Output};
 
 /// Compiles one PTX module.

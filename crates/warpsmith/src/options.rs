@@ -65,6 +65,10 @@ pub struct Options {
     pub entries: Vec<String>,
     /// Warns of each function that computes with doubles.
     pub warn_on_doubles: bool,
+    /// What to tell debuggers and profilers. It changes no instruction.
+    pub debug_info: DebugInfo,
+    /// Fills in [`KernelReport::register_use`](crate::KernelReport::register_use).
+    pub explain_registers: bool,
     /// The most threads to use; by default, as many as the input repays and the machine has.
     pub threads: Option<NonZeroUsize>,
     /// Is told of progress, and asked for threads.
@@ -87,10 +91,38 @@ impl Default for Options {
             override_directives: false,
             entries: Vec::new(),
             warn_on_doubles: false,
+            debug_info: DebugInfo::AsInPtx,
+            explain_registers: false,
             threads: None,
             host: None,
             verify: false,
             debugging: Debugging::default(),
+        }
+    }
+}
+
+/// Which debug sections a cubin gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DebugInfo {
+    /// [`Self::Debugger`] for `.target ..., debug`, else [`Self::Lines`] if the PTX has a `.loc`.
+    AsInPtx,
+    /// No debug sections.
+    None,
+    /// Tables from code to the lines of the PTX and of its source.
+    Lines,
+    /// Those tables, and what a debugger needs to break on a line.
+    Debugger,
+}
+
+impl DebugInfo {
+    pub(crate) fn for_module(self, module: &ptx::Module) -> Self {
+        let has_lines = || module.functions.iter().any(|function| !function.locations.is_empty());
+        match self {
+            Self::AsInPtx | Self::Lines if module.target.debug => Self::Debugger,
+            Self::AsInPtx if has_lines() => Self::Lines,
+            Self::AsInPtx => Self::None,
+            _ => self,
         }
     }
 }

@@ -40,6 +40,10 @@ pub struct KernelReport {
     pub spill_store_bytes: u32,
     /// The bytes that the spill loads in the code read, each counted once.
     pub spill_load_bytes: u32,
+    /// What is live where the most registers are in use, and where spills are, by line, if
+    /// [`Options::explain_registers`](crate::Options::explain_registers) asks. It is for people to
+    /// read, and may change in any release.
+    pub register_use: String,
     /// How long this kernel took to compile.
     pub compile_time: Duration,
     /// Its share of [`Output::timings`].

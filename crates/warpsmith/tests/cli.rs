@@ -134,7 +134,7 @@ fn every_spelling_gives_the_same_cubin() {
     for arguments in [
         "k.ptx --gpu-name sm_90 -m64 -O3",
         "--gpu-name=sm_90 --opt-level 4 --fmad true k.ptx --output-file elf.o",
-        "-arch sm_90 -lineinfo -v --regAllocOptLevel=2 -dlcm=ca k.ptx -o=elf.o",
+        "-arch sm_90 -lineinfo -suppress-debug-info -v --regAllocOptLevel=2 -dlcm=ca k.ptx -o=elf.o",
         "--options-file outer",
     ] {
         assert!(folder.cubin(arguments) == expected, "{arguments}");
@@ -245,18 +245,33 @@ ptxas info    : Compile time = N.N ms
 }
 
 #[test]
-fn what_is_adjusted_or_left_out_is_warned_of() {
+fn what_is_adjusted_is_warned_of() {
     let folder = Folder::new("warnings");
     for (arguments, words) in [
         ("-arch=sm_90a", "incompatible redefinition for option 'gpu-name'"),
         ("-maxrregcount=16", "to lower bound of 24"),
-        ("-lineinfo", "no line tables"),
-        ("-g", "no debug information"),
     ] {
         let stderr = folder.passes(&format!("-arch=sm_90 k.ptx {arguments}"));
         assert!(stderr.starts_with("ptxas warning : ") && stderr.contains(words), "{stderr}");
     }
     assert_eq!(folder.passes("-arch=sm_90 -arch=sm_90 -lineinfo -suppress-debug-info k.ptx"), "");
+}
+
+#[test]
+fn line_tables_follow_the_options_and_no_file() {
+    let folder = Folder::new("lines");
+    folder.write("k.ptx", format!("{HEADER}.file 1 \"a.cu\"\n.entry k() {{ .loc 1 3 1 ret; }}"));
+    let cubin = |options| {
+        assert_eq!(folder.passes(&format!("-arch=sm_90 k.ptx {options}")), "");
+        folder.read("elf.o").unwrap()
+    };
+    let has =
+        |options, name| cubin::raw::Cubin::parse(&cubin(options)).unwrap().section(name).is_some();
+    assert!(has("-lineinfo", ".debug_line") && !has("-lineinfo", ".debug_info"));
+    assert!(has("-g", ".debug_info") && !has("-g -suppress-debug-info", ".debug_line"));
+    let before = cubin("-lineinfo");
+    folder.write("a.cu", "now it exists");
+    assert_eq!(cubin("-lineinfo"), before);
 }
 
 #[test]

@@ -80,6 +80,14 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
     pad(&mut code.bytes)
 }
 
+/// Each offset at which the origin of the instructions changes, with the new origin.
+pub fn origins(function: &Function) -> Vec<(u32, u32)> {
+    let insts = function.blocks.iter().flat_map(|block| &block.insts);
+    let mut origins: Vec<_> = insts.zip(0..).map(|(inst, at)| (at * SIZE, inst.origin)).collect();
+    origins.dedup_by_key(|&mut (_, origin)| origin);
+    origins
+}
+
 fn pad(bytes: &mut Vec<u8>) -> Result<(), Error> {
     let encode = |opcode, srcs: &[sass::Operand]| {
         let word = sm90::encode(&Instruction::new(opcode, Mods::NONE, &[], srcs));

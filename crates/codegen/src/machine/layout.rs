@@ -113,7 +113,7 @@ fn guard_short_edges(function: &mut Function, structure: &Structure, id: BlockId
 
 fn add_branches(function: &mut Function, id: BlockId) {
     let next = BlockId(id.0 + 1);
-    let Function { blocks, operands, .. } = function;
+    let Function { blocks, operands, last_exit, .. } = function;
     let block = &mut blocks[id.index()];
     let origin = block.insts.last().map_or(0, |inst| inst.origin);
     let branch = block.insts.pop_if(|inst| inst.op == Op::Branch);
@@ -133,7 +133,7 @@ fn add_branches(function: &mut Function, id: BlockId) {
         (&[only, ..], _) => only,
         ([], _) => {
             if !block.insts.last().is_some_and(|inst| inst.is(Opcode::Exit) && !inst.is_guarded()) {
-                block.insts.push(operands.make(Opcode::Exit, Mods::NONE, &[], &[], origin));
+                block.insts.push(operands.make(Opcode::Exit, Mods::NONE, &[], &[], *last_exit));
             }
             return;
         }

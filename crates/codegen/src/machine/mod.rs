@@ -11,7 +11,7 @@ mod templates;
 pub use collective::{
     expand_collectives, is_collective_sync, make_room_for_collectives, settle_collectives,
 };
-pub use emit::emit;
+pub use emit::{emit, origins};
 pub use finish::finish;
 pub use layout::lay_out;
 pub use scoreboards::assign_scoreboards;

@@ -8,6 +8,8 @@ use super::register_set::RegisterSet;
 
 impl Allocator<'_> {
     pub fn connect_blocks(&mut self) {
+        // What is added here serves no one statement.
+        self.transfer.origin = 0;
         for id in self.function.block_ids() {
             self.move_spilled_phis(id);
         }

@@ -38,6 +38,7 @@ pub fn legalize(function: &mut Function) {
         insts.drain(..).for_each(|inst| legalizer.visit(inst));
         legalizer.function[id].insts = std::mem::replace(&mut legalizer.output, insts);
     }
+    legalizer.origin = 0;
     for id in legalizer.function.block_ids() {
         let mut phis = std::mem::take(&mut legalizer.function[id].phis);
         for phi in &mut phis {

@@ -3,7 +3,7 @@
 use super::Parser;
 use crate::cursor::starts_name;
 use crate::diagnostic::{Fallible, error};
-use crate::{Location, SourceFile, SourcePoint, Type};
+use crate::{Inlined, Location, SourceFile, SourcePoint, Type};
 
 impl Parser<'_> {
     pub(super) fn file(&mut self) -> Fallible<()> {
@@ -38,14 +38,12 @@ impl Parser<'_> {
                     section
                 }
             };
-            if self.cursor.eat(b'+') {
-                self.cursor.integer_literal()?;
-            }
+            let offset = if self.cursor.eat(b'+') { self.cursor.integer_literal()? } else { 0 };
             self.cursor.expect(b',')?;
             if !self.cursor.eat_name("inlined_at") {
                 return Err(self.cursor.expected("`inlined_at`"));
             }
-            inlined = Some((label, self.source_point()?));
+            inlined = Some(Inlined { label, offset, at: self.source_point()? });
         }
         let position = self.function.instructions.len() as u32;
         self.function.locations.push(Location { position, point, inlined });
@@ -61,23 +59,32 @@ impl Parser<'_> {
         })
     }
 
-    /// Checks a section's syntax and ranges. Its contents are not kept.
+    /// Checks a section's syntax and ranges. Only the contents of `.debug_str` are kept.
     pub(super) fn section(&mut self) -> Fallible<()> {
-        if self.cursor.word(|name| (!name.is_empty()).then_some(())).is_none() {
+        let named = |name: &str| (!name.is_empty()).then_some(name == ".debug_str");
+        let Some(is_kept) = self.cursor.word(named) else {
             return Err(self.cursor.expected("a section name"));
-        }
+        };
         self.cursor.expect(b'{')?;
         while !self.cursor.eat(b'}') {
             let data_type =
                 |word: &str| Type::from_name(word).filter(|ty| ty.is_bits() && ty.bits() <= 64);
             if let Some(ty) = self.cursor.word(data_type) {
-                self.section_value(ty)?;
-                while self.cursor.eat(b',') {
-                    self.section_value(ty)?;
+                loop {
+                    let value = self.section_value(ty)?.to_le_bytes();
+                    if is_kept {
+                        self.module.debug_strings.bytes.extend(&value[..ty.bits() as usize / 8]);
+                    }
+                    if !self.cursor.eat(b',') {
+                        break;
+                    }
                 }
             } else if starts_name(self.cursor.peek()) {
-                self.cursor.name()?;
+                let (label, strings) = (self.cursor.name()?.text, &mut self.module.debug_strings);
                 self.cursor.expect(b':')?;
+                if is_kept {
+                    strings.labels.insert(label, strings.bytes.len() as u32);
+                }
             } else {
                 return Err(self.cursor.expected("`.b8`, `.b16`, `.b32`, `.b64`, a label or `}`"));
             }
@@ -85,8 +92,8 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// A number, `symbol`, `symbol+number` or `label-label`.
-    fn section_value(&mut self, ty: Type) -> Fallible<()> {
+    /// A number, `symbol`, `symbol+number` or `label-label`. All but the first give 0.
+    fn section_value(&mut self, ty: Type) -> Fallible<u64> {
         let start = self.cursor.start();
         let negative = self.cursor.eat(b'-');
         if negative || self.cursor.peek().is_ascii_digit() {
@@ -97,7 +104,7 @@ impl Parser<'_> {
                 let message = format!("Value out of range for type .{}", ty.name());
                 self.report(error(self.cursor.span_from(start), message))?;
             }
-            return Ok(());
+            return Ok(if negative { value.wrapping_neg() } else { value });
         }
         if self.cursor.word(|section| (!section.is_empty()).then_some(())).is_none() {
             self.cursor.name()?;
@@ -107,6 +114,6 @@ impl Parser<'_> {
         } else if self.cursor.eat(b'-') {
             self.cursor.name()?;
         }
-        Ok(())
+        Ok(0)
     }
 }

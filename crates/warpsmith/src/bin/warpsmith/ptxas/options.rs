@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use warpsmith::{Arch, Options};
+use warpsmith::{Arch, DebugInfo, Options};
 
 use crate::arguments::{self, Spec};
 
@@ -99,11 +99,11 @@ const TABLE: &[Spec<Action>] = table! {
         64 => Ok(()),
         _ => Err(undefined(bits, "machine")),
     });
-    "generate-line-info" "lineinfo" "" "Accepted with a warning: no line table is written yet."
+    "generate-line-info" "lineinfo" "" "Write tables from code to source lines, for profilers and compute-sanitizer."
         => Switch(|request| request.line_info = true);
-    "device-debug" "g" "" "As -O0, with a warning: no debug information is written yet."
+    "device-debug" "g" "" "As -O0, with line tables that cuda-gdb can break on. It cannot show variables."
         => Switch(|request| request.debug = true);
-    "suppress-debug-info" "suppress-debug-info" "" "Ask for no debug sections, which silences those warnings."
+    "suppress-debug-info" "suppress-debug-info" "" "Write no debug sections."
         => Switch(|request| request.no_debug_info = true);
     "verbose" "v" "" "Print the resources of each kernel." => Switch(|request| request.verbose = true);
     "warn-on-spills" "warn-spills" "" "Warn of kernels that spill registers."
@@ -127,6 +127,8 @@ const TABLE: &[Spec<Action>] = table! {
 
     "threads" "" "N" "Use at most N threads; 0 leaves the choice to warpsmith. The output is the same."
         => set!(options.threads = thread_count);
+    "explain-registers" "" "" "Print what is live where each kernel needs most registers, and where it spills."
+        => Switch(|request| request.options.explain_registers = true);
     "list-passes" "" "" "Print the passes of the back end." => Switch(|request| request.query = Some(Query::Passes));
     "time-passes" "" "" "Print the time that each pass takes, in all and in each kernel."
         => Switch(|request| request.options.debugging.time_passes = true);
@@ -203,12 +205,12 @@ impl Request {
             return Err("Optimized debugging not supported".to_owned());
         }
         request.options.optimize = !request.debug && request.level != Some(0);
-        if (request.debug || request.line_info) && !request.no_debug_info {
-            let tables = if request.debug { "debug information" } else { "line tables" };
-            request
-                .warnings
-                .push(format!("warpsmith writes no {tables} yet; the cubin has only the code"));
-        }
+        request.options.debug_info = match request {
+            Self { no_debug_info: true, .. } => DebugInfo::None,
+            Self { debug: true, .. } => DebugInfo::Debugger,
+            Self { line_info: true, .. } => DebugInfo::Lines,
+            _ => DebugInfo::AsInPtx,
+        };
         Ok(request)
     }
 }

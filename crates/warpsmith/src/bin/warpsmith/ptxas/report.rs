@@ -107,6 +107,10 @@ impl<'a> Report<'a> {
                 self.resources(kernel);
             }
         }
+        for kernel in output.kernels.iter().filter(|kernel| !kernel.register_use.is_empty()) {
+            let lines = kernel.register_use.trim_end().replace('\n', "\n    ");
+            self.info(&format!("Register use of '{}'\n    {lines}", kernel.name));
+        }
         self.timings(&output.timings);
         if output.kernels.len() > 1 && !output.timings.is_empty() {
             let mut kernels = Vec::from_iter(&output.kernels);
