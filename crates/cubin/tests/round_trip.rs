@@ -59,6 +59,7 @@ fn rich_module() -> Module {
         ..kernel("second")
     };
     Module {
+        debug_sections: Vec::new(),
         target: Target::Sm90a,
         ptx_sm: Some(80),
         kernels: vec![first, second],
