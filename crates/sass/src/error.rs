@@ -66,3 +66,30 @@ impl fmt::Display for DecodeError {
 }
 
 impl std::error::Error for DecodeError {}
+
+/// Text that spells no instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ParseError {
+    Opcode(String),
+    /// The opcode has no such suffixes, or not in this order.
+    Modifiers(String),
+    /// `column` counts bytes from 0.
+    Expected {
+        column: usize,
+        wanted: &'static str,
+    },
+    Illegal(EncodeError),
+}
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Opcode(name) => write!(f, "there is no instruction {name:?}"),
+            Self::Modifiers(text) => write!(f, "{text:?} has wrong, missing or misplaced suffixes"),
+            Self::Expected { wanted, .. } => write!(f, "expected {wanted}"),
+            Self::Illegal(cause) => cause.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for ParseError {}

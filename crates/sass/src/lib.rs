@@ -3,6 +3,7 @@
 //! The types at the root describe an instruction apart from its bits. [`sm90`] holds Hopper's
 //! instruction table and all that derives from it.
 
+mod control_text;
 mod error;
 mod instruction;
 pub mod mods;
@@ -11,7 +12,7 @@ pub mod sm90;
 mod special_reg;
 
 pub use arrayvec::ArrayVec;
-pub use error::{DecodeError, EncodeError};
+pub use error::{DecodeError, EncodeError, ParseError};
 pub use instruction::{Control, Instruction, Operand, OperandKind, PT, RZ, Swizzle, URZ};
 pub use mods::Mods;
 pub use opcode::Opcode;

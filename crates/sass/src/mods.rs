@@ -246,6 +246,25 @@ flags! {
     Im2col @ 48;
     /// `USETMAXREG.DEALLOC`; without it, `.TRY_ALLOC`.
     Release @ 47;
+    /// `LOP3.PAND`.
+    Conjoin @ 47;
+    FourBits @ 47;
+    TwoBits @ 48;
+    /// `.AOFFI`: a word of packed offsets is added to the coordinates.
+    TexelOffset @ 47;
+    /// `.DC`: each texel is compared with a depth.
+    DepthCompare @ 48;
+    Multisample @ 49;
+    /// `TLD.CL`.
+    ClampCoordinates @ 50;
+    /// `.NODEP`: no later texture access needs the result.
+    NoDependents @ 51;
+    /// `.BA`: a surface's first coordinate counts bytes.
+    ByteAddress @ 47;
+    /// `.P`: texels are converted to or from the surface's format.
+    Formatted @ 48;
+    /// `.SD32` and `.SD64`: the surface's format says whether the values are signed.
+    ByFormat @ 49;
 }
 
 bytes! {
@@ -255,6 +274,8 @@ bytes! {
     SecondLut @ 16;
     /// N of a warpgroup's multiplication, divided by 8.
     ColumnTiles @ 8;
+    /// The components that a texture access gives, from bit 0 for red.
+    Components @ 16;
 }
 
 groups! {
@@ -396,6 +417,20 @@ groups! {
 
     /// The spaces of a bulk copy.
     Route @ 40 + 2 { GlobalToShared, SharedToGlobal, SharedToShared }
+
+    /// The shape of a texture or a surface.
+    Geometry @ 24 + 3 { D1, D2, D3, Cube, Array1d, Array2d, ArrayCube, Buffer }
+
+    /// How a texture access picks its level of detail.
+    Level @ 27 + 2 { Automatic, Zero, Bias, Given }
+
+    /// The component that `Tld4` gathers.
+    Channel @ 30 + 2 { Red, Green, Blue, Alpha }
+
+    TextureQuery @ 40 + 2 { Size, Type, SamplePosition }
+
+    /// What an access outside a surface does.
+    Border @ 40 + 2 { Clamp, Zero, Trap }
 }
 
 impl Width {
@@ -430,6 +465,18 @@ impl MmaShape {
             Self::M8n8k4 => (8, 4),
             Self::M8n8k16 => (8, 16),
             Self::M8n8k128 => (8, 128),
+        }
+    }
+}
+
+impl Geometry {
+    /// With an array's index, which comes first.
+    pub const fn coordinates(self) -> u8 {
+        match self {
+            Self::D1 | Self::Buffer => 1,
+            Self::D2 | Self::Array1d => 2,
+            Self::D3 | Self::Cube | Self::Array2d => 3,
+            Self::ArrayCube => 4,
         }
     }
 }

@@ -53,7 +53,7 @@ opcodes! {
     /// `[d, (co)] <- [a, b, c, shift Imm, (ci)]`: `(a << shift) + b`, or with `High` the high word of
     /// `c:a << shift`, plus `b`. `c` is RZ when unused. `High`, `Extended`, `SignExtend`.
     Lea "LEA",
-    /// `[d, (p)] <- [a, b, c, (q)]`: `p` is `d != 0 || q`. `Lut`.
+    /// `[d, (p)] <- [a, b, c, (q)]`: `p` is `d != 0 || q`, or `&&` with `Conjoin`. `Lut`.
     Lop3 "LOP3",
     /// `[p, (q)] <- [a, b, c]`, all predicates; `c` may be uniform. `Lut`, `SecondLut`.
     Plop3 "PLOP3",
@@ -75,6 +75,8 @@ opcodes! {
     /// `[d] <- [a, b, min]`: the minimum if the predicate `min`, else the maximum.
     /// `Signed`, `Packed`, `Relu`.
     Vimnmx "VIMNMX",
+    /// `[d] <- [a, b, min]`: what came before `Vimnmx`, which ptxas now prefers. `Signed`.
+    Imnmx "IMNMX",
     /// `[d] <- [a, b, c, min]`: `Vimnmx` of three. `Signed`, `Packed`, `Relu`.
     Vimnmx3 "VIMNMX3",
     /// `[d] <- [a, b, c, min]`: `Vimnmx` of `a + b` and `c`. `Signed`, `Packed`, `Relu`.
@@ -170,6 +172,7 @@ opcodes! {
     /// `[d] <- [b]`: saturates an s32. `DstType` `U8`, `S8`, `U16` or `S16`.
     I2i "I2I",
     /// `[d] <- [a, b, c]`: `cvt.pack.sat` of two s32. `DstType` as `I2i`; with 16 bits `c` is RZ.
+    /// `FourBits` and `TwoBits` narrow `U8` and `S8`.
     I2ip "I2IP",
 
     /// `[d] <- [special register]`.
@@ -196,6 +199,8 @@ opcodes! {
     Ulop3 "ULOP3",
     /// As `Plop3`.
     Uplop3 "UPLOP3",
+    /// As `Plop3Sign`.
+    Uplop3Sign "UPLOP3",
     /// As `Shf`.
     Ushf "USHF",
     /// As `Prmt`, without modes.
@@ -356,6 +361,29 @@ opcodes! {
     /// `[(uniform p)] <- [registers Imm]`: `setmaxnreg`. `p` says that a request was met. `Release`.
     Usetmaxreg "USETMAXREG",
 
+    /// `[d, more, (resident p)] <- [coordinates, parameters, header UReg, index Imm]`: samples a texture.
+    /// `d` takes two of the `Components` and `more` the rest. `parameters` holds those in use of the
+    /// level, the offsets, the depth and the sample, or is RZ. `Geometry`, `Level`, `DstType` `F32` or
+    /// `F16`, `TexelOffset`, `DepthCompare`, `Eviction`, `NoDependents`.
+    Tex "TEX",
+    /// As `Tex`, at integer coordinates. `Level` `Zero` or `Given`, `Multisample`, `ClampCoordinates`.
+    Tld "TLD",
+    /// As `Tex`, for one `Channel` of four texels.
+    Tld4 "TLD4",
+    /// As `Tex`, with gradients as the parameters. The offsets go with the coordinates.
+    Txd "TXD",
+    /// `[d, more] <- [level, header UReg, index Imm]`; `TextureQuery`, `Components`.
+    Txq "TXQ",
+    /// `[d, (resident p)] <- [coordinates, header UReg, index Imm]`: reads a surface. `Geometry`,
+    /// `Width`, `ByteAddress` or `Formatted`, `Border`, `Order`, `Scope`, `Eviction`.
+    Suld "SULD",
+    /// `[] <- [coordinates, data, header UReg, index Imm]`, with the modifiers of `Suld`.
+    Sust "SUST",
+    /// As `Sust`, with an `AtomOp` and an integer `AtomType`. `ByFormat`.
+    Sured "SURED",
+    /// `[d, (resident p)] <- [coordinates, data, header UReg, index Imm]`: `Sured` with a result.
+    Suatom "SUATOM",
+
     /// `[] <- [barrier, (threads), (p)]`: each a register or an immediate, but two registers must be
     /// the same one, holding `threads << 16 | barrier`. `Imm(0)` threads, the default, is the whole block. Reductions read `p`. `BarMode`.
     Bar "BAR",
@@ -402,6 +430,8 @@ opcodes! {
     Bra "BRA",
     /// `[] <- [a64, Target, (p)]`: branches to the target plus `a64`.
     Brx "BRX",
+    /// As `Brx`, with a uniform pair.
+    Brxu "BRXU",
     /// `[] <- [Target, (p)]`, or `[a64, Target, (p)]` to add a register. With `Absolute` the target
     /// counts from zero. It saves no return address.
     Call "CALL",
@@ -409,6 +439,14 @@ opcodes! {
     Ret "RET",
     /// `[d64] <- [Target]`: the absolute address of the target.
     Lepc "LEPC",
+    /// `[ud64] <- []`: reads the program counter.
+    Ulepc "ULEPC",
+    /// `[d64] <- []`: where the warp's local memory lies.
+    Getlmembase "GETLMEMBASE",
+    /// `[] <- [a64]`.
+    Setlmembase "SETLMEMBASE",
+    /// `[] <- [bytes Imm]`: sets the size of the block's shared memory.
+    Usetshmsz "USETSHMSZ",
     /// `[d] <- []` or `[] <- [a]`: moves a word of the address at which a thread resumes. `High`.
     Rpcmov "RPCMOV.32",
     /// `[] <- [(p)]`.
@@ -422,6 +460,8 @@ opcodes! {
     /// `[] <- [scoreboard Imm, count Imm, (mask Imm)]`: waits until the scoreboard is at most `count`
     /// and those in `mask` are clear.
     Depbar "DEPBAR",
+    /// `[] <- [mask Imm]`: waits until the scoreboards in `mask` are clear.
+    DepbarClear "DEPBAR",
     /// `[] <- []`.
     Nop "NOP",
 }

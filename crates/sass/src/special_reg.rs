@@ -28,6 +28,48 @@ macro_rules! special_registers {
     };
 }
 
+impl SpecialReg {
+    /// The name of any register that code may read, including those that no PTX does.
+    pub fn name_of(number: u32) -> Option<&'static str> {
+        const PM_HIGH: [&str; 8] = [
+            "SR_PM_HI0",
+            "SR_PM_HI1",
+            "SR_PM_HI2",
+            "SR_PM_HI3",
+            "SR_PM_HI4",
+            "SR_PM_HI5",
+            "SR_PM_HI6",
+            "SR_PM_HI7",
+        ];
+        Some(match number {
+            1 => "SR_CLOCK",
+            32 => "SR_TID",
+            40 => "SR_NTID",
+            42 => "SR_NLATC",
+            44 => "SR_SM_SPA_VERSION",
+            46 => "SR_LWINHI",
+            48 => "SR_SWINLO",
+            49 => "SR_SWINSZ",
+            51 => "SR_SMEMBANKS",
+            52 => "SR_LWINLO",
+            53 => "SR_LWINSZ",
+            54 => "SR_LMEMLOSZ",
+            61 => "SR_REGALLOC",
+            62 => "SR_BARRIERALLOC",
+            64 => "SR_GLOBALERRORSTATUS",
+            65 => "SR_CGAERRORSTATUS",
+            66 => "SR_WARPERRORSTATUS",
+            68 => "SR_VIRTUALENGINEID",
+            101..=115 if number % 2 == 1 => PM_HIGH[(number as usize - 101) / 2],
+            134 => "SR_WARPGROUP_INFO",
+            135 => "SR_WARPGROUPID",
+            137 => "SR_GpcLocalCgaId",
+            139 => "SR_CTARegPoolSz",
+            _ => Self::from_number(number)?.name(),
+        })
+    }
+}
+
 special_registers! {
     LaneId = 0 "SR_LANEID",
     VirtCfg = 2 "SR_VIRTCFG",

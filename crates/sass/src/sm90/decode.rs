@@ -1,5 +1,6 @@
 //! Turns a word into its instruction. A word is understood only if it encodes back to itself.
 
+use super::abi::SCOREBOARDS;
 use super::encode::{NO_SCOREBOARD, TARGET_BITS, bit, encode_as};
 use super::form::{Form, Marks, Place, Slot};
 use super::table;
@@ -7,10 +8,21 @@ use crate::{Control, DecodeError, Instruction, Mods, Operand, PT};
 
 /// The instruction that a word holds, with all its operands.
 pub fn decode(word: u128) -> Result<Instruction, DecodeError> {
+    decode_with_form(word).map(|(_, instruction)| instruction)
+}
+
+/// A quick test that spares a search for branches most of its decoding.
+#[inline]
+pub fn may_have_target(word: u128) -> bool {
+    table::has_target(word)
+}
+
+#[inline]
+pub(super) fn decode_with_form(word: u128) -> Result<(&'static Form, Instruction), DecodeError> {
     let mut nearest = DecodeError::UnknownForm { word };
-    for form in table::all_forms() {
+    for form in table::candidates(word) {
         match decode_as(form, word) {
-            Ok(instruction) => return Ok(instruction),
+            Ok(instruction) => return Ok((form, instruction)),
             Err(error) if distance(&error) < distance(&nearest) => nearest = error,
             Err(_) => {}
         }
@@ -105,6 +117,7 @@ fn operand(slot: &Slot, word: u128, mods: Mods, layout: u8) -> Operand {
             Operand::imm(extend(bits(word, at, width), width) as u32)
         }
         Place::Scoreboard(at) => Operand::imm(byte(at, 3).into()),
+        Place::Scoreboards => Operand::imm(byte(bit::LOWER_OPERAND, SCOREBOARDS).into()),
         Place::Special => Operand::imm(byte(bit::SPECIAL, 8).into()),
         Place::Const => constant(),
         Place::SplitTarget => {

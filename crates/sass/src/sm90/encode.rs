@@ -160,9 +160,11 @@ fn operand_bits(
         (Place::SameReg(_), Reg(_)) => return Err("must be the same register as the one before"),
         (Place::Barrier(at), Barrier(number)) => below(number.into(), CONVERGENCE_BARRIERS)? << at,
         (Place::Scoreboard(at), Imm(number)) => below(number, SCOREBOARDS)? << at,
+        (Place::Scoreboards, Imm(0)) if slot.default.is_none() => return Err(OUT_OF_RANGE),
+        (Place::Scoreboards, Imm(mask)) => unsigned(mask, SCOREBOARDS)? << bit::LOWER_OPERAND,
         (Place::Unsigned { at, bits }, Imm(value)) => unsigned(value, bits)? << at,
         (Place::Signed { at, bits }, Imm(value)) => signed((value as i32).into(), bits, 0)? << at,
-        (Place::Special, Imm(number)) => match SpecialReg::from_number(number) {
+        (Place::Special, Imm(number)) => match SpecialReg::name_of(number) {
             Some(_) => u128::from(number) << bit::SPECIAL,
             None => return Err("is not a known special register"),
         },

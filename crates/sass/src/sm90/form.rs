@@ -50,6 +50,9 @@ pub(super) mod layout {
 /// Set whenever a uniform register is an operand.
 pub(super) const UNIFORM_BIT: u128 = 1 << 91;
 
+/// The reuse flag of a fourth source, which nvdisasm does not show.
+pub(super) const UNLISTED_REUSE: u8 = 125;
+
 /// How a listing writes an immediate B or C.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Number {
@@ -123,6 +126,17 @@ impl Form {
 
     pub const fn without_waits(self) -> Self {
         Self { can_wait: false, ..self }
+    }
+
+    pub const fn has_target(&self) -> bool {
+        let mut rest = self.srcs;
+        while let [slot, later @ ..] = rest {
+            if matches!(slot.place, Place::SplitTarget | Place::Target { .. }) {
+                return true;
+            }
+            rest = later;
+        }
+        false
     }
 
     /// The bits that express `mods`, if this form takes them.
@@ -282,6 +296,8 @@ pub(super) enum Place {
         bits: u8,
     },
     Scoreboard(u8),
+    /// A mask of scoreboards, in bits 32 to 37.
+    Scoreboards,
     Special,
     /// The constant that a load names, at any byte offset.
     Const,

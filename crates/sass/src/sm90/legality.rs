@@ -30,6 +30,7 @@ pub fn accepts(opcode: Opcode, mods: Mods, index: usize) -> Accepts {
         match slot.place {
             Place::Unsigned { bits, .. } | Place::Signed { bits, .. } => imm_bits = bits,
             Place::Scoreboard(_) => imm_bits = 3,
+            Place::Scoreboards => imm_bits = super::abi::SCOREBOARDS,
             Place::Special => imm_bits = 8,
             Place::Const => accepts.constant = true,
             Place::UReg(_) | Place::NonzeroUReg(_) | Place::IgnoredUReg => accepts.uniform = true,

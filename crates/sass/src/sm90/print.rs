@@ -1,63 +1,109 @@
-//! Writes an instruction as nvdisasm does.
+//! Writes an instruction as nvdisasm does, without allocating.
 
 use super::abi::{INSTRUCTION_BYTES, SCOREBOARDS};
+use super::decode::decode_with_form;
 use super::encode::select;
-use super::form::{Form, Place, Slot, Span};
-use super::number::{immediate, signed_hex};
+use super::form::{Form, Place, Slot, Span, UNLISTED_REUSE};
+use super::number::{Notation, push_decimal, push_hex, push_immediate, push_signed_hex};
+use super::syntax::{self, Item, Piece};
 use crate::OperandKind::{Barrier, Const, Imm, Pred, Reg, Target, UPred, UReg};
-use crate::mods::{Absolute, Addressing, BarMode, Extended, Lut, SecondLut, SharedUniform};
-use crate::{Instruction, Opcode, Operand, OperandKind, PT, RZ, SpecialReg, Swizzle, URZ};
+use crate::mods::{Addressing, Extended, Lut, SecondLut, SharedUniform};
+use crate::{
+    DecodeError, Instruction, Opcode, Operand, OperandKind, PT, RZ, SpecialReg, Swizzle, URZ,
+};
+
+/// The bits of an absolute address that a listing shows.
+const ADDRESS_MASK: i64 = (1 << 57) - 1;
 
 /// nvdisasm's text for the instruction at `address`, without the closing semicolon.
 ///
 /// Targets are addresses, not labels. An instruction that has no encoding is shown with the reason.
 pub fn print(instruction: &Instruction, address: u64) -> String {
-    match select(instruction) {
-        Ok((form, _)) => Listing { form, instruction, address }.text(),
-        Err(error) => format!("<{error}>"),
+    let decoded = match select(instruction) {
+        Ok((form, _)) => Decoded { form, instruction: instruction.clone() },
+        Err(error) => return format!("<{error}>"),
+    };
+    let mut text = String::new();
+    decoded.write_guard(&mut text);
+    decoded.write(&mut text, address, None);
+    text.truncate(text.trim_end().len());
+    text
+}
+
+/// An instruction together with its row of the table, which spares a listing the search for it.
+#[derive(Clone)]
+pub struct Decoded {
+    form: &'static Form,
+    instruction: Instruction,
+}
+
+impl Decoded {
+    #[inline]
+    pub fn new(word: u128) -> Result<Self, DecodeError> {
+        decode_with_form(word).map(|(form, instruction)| Self { form, instruction })
+    }
+
+    pub fn instruction(&self) -> &Instruction {
+        &self.instruction
+    }
+
+    /// Appends the guard and a space, if there is a guard.
+    #[inline]
+    pub fn write_guard(&self, out: &mut String) {
+        let guard = self.instruction.guard;
+        if let Pred(number) | UPred(number) = guard.kind
+            && (number != PT || guard.neg)
+        {
+            out.push_str(if guard.neg { "@!" } else { "@" });
+            push_name(out, if self.form.uniform { UPred(number) } else { Pred(number) });
+            out.push(' ');
+        }
+    }
+
+    /// Appends the mnemonic and the operands. As in nvdisasm, a last `INF` or `NAN` leaves a space.
+    ///
+    /// `symbol` stands in for the operand that a relocation would patch: the target, or else the
+    /// wide immediate, the constant or the offset of the address.
+    pub fn write(&self, out: &mut String, address: u64, symbol: Option<&str>) {
+        let Self { form, ref instruction } = *self;
+        Printer { form, instruction, address, symbol, is_exact: false, out }.all();
+    }
+
+    /// As [`Self::write`], but with what nvdisasm hides, such as a NaN's payload, so that the text
+    /// parses back to the same word.
+    pub fn write_exact(&self, out: &mut String, address: u64, symbol: Option<&str>) {
+        let Self { form, ref instruction } = *self;
+        Printer { form, instruction, address, symbol, is_exact: true, out }.all();
     }
 }
 
-struct Listing<'a> {
+struct Printer<'a> {
     form: &'static Form,
     instruction: &'a Instruction,
     address: u64,
+    symbol: Option<&'a str>,
+    is_exact: bool,
+    out: &'a mut String,
 }
 
-impl Listing<'_> {
-    fn text(&self) -> String {
-        let Instruction { opcode, mods, guard, .. } = *self.instruction;
-        let mut text = match guard.kind {
-            Pred(PT) | UPred(PT) if !guard.neg => String::new(),
-            Pred(number) | UPred(number) => {
-                let kind = if self.form.uniform { UPred(number) } else { Pred(number) };
-                format!("@{}{} ", if guard.neg { "!" } else { "" }, name(kind))
-            }
-            _ => String::new(),
-        };
-        text += opcode.name();
-        text += self.imad_alias();
-        let suffixes = self.form.fields.iter().filter(|field| !field.is_apart);
-        text.extend(suffixes.filter_map(|field| field.choice(mods)).map(|c| c.text));
-
-        let operands: Vec<String> = if self.form.syntax.is_empty() {
-            let dsts = (0..self.form.dsts.len()).filter_map(|index| self.dst(index));
-            dsts.chain((0..self.form.srcs.len()).filter_map(|index| self.src(index))).collect()
-        } else {
-            self.form.syntax.split(' ').filter_map(|token| self.token(token)).collect()
-        };
-        // A register and the target that it adds to are one operand, without a comma.
-        let adds_register =
-            self.form.srcs.get(1).is_some_and(|slot| slot.place == Place::SplitTarget)
-                && matches!(self.form.srcs[0].span, Span::Two)
-                && self.src(1).is_some();
-        for (index, operand) in operands.iter().enumerate() {
-            let joined = index == 0 || adds_register && index + 1 == operands.len();
-            text += if joined { " " } else { ", " };
-            text += operand;
+impl Printer<'_> {
+    fn all(&mut self) {
+        self.out.push_str(self.instruction.opcode.name());
+        self.out.push_str(self.imad_alias());
+        for field in self.form.fields.iter().filter(|field| !field.is_apart) {
+            self.out.push_str(field.choice(self.instruction.mods).map_or("", |choice| choice.text));
         }
-        text.truncate(text.trim_end().len());
-        text
+        let mut separator = " ";
+        for item in syntax::items(self.form) {
+            let start = self.out.len();
+            let is_joined = matches!(item, Item::Src(1)) && syntax::adds_register(self.form);
+            self.out.push_str(if is_joined { " " } else { separator });
+            if self.item(item) {
+                separator = ", ";
+            } else {
+                self.out.truncate(start);
+            }
+        }
     }
 
     /// The name that a listing gives to an `IMAD` that only moves, adds or shifts.
@@ -78,223 +124,269 @@ impl Listing<'_> {
         }
     }
 
+    #[inline]
     fn source(&self, index: usize) -> Operand {
         let given = self.instruction.srcs.get(index).copied();
         given.or(self.form.srcs[index].default).unwrap_or(Operand::RZ)
     }
 
-    fn token(&self, token: &str) -> Option<String> {
+    fn offset(&self, index: usize) -> i32 {
+        if let Imm(offset) = self.source(index).kind { offset as i32 } else { 0 }
+    }
+
+    /// Returns whether the item is listed.
+    #[inline]
+    fn item(&mut self, item: Item) -> bool {
         let mods = self.instruction.mods;
-        match token.as_bytes() {
-            b"[shared]" => Some(self.shared_address()),
-            b"[.64]" => Some(format!("[{}.64{}]", name(self.source(0).kind), self.added(2))),
-            b"[]" => Some(self.memory_address()),
-            b"c[]" => Some(self.indexed_constant()),
-            b"lut" => Some(format!("{:#x}", mods.get::<Lut>().0)),
-            b"lut2" => Some(format!("{:#x}", mods.get::<SecondLut>().0)),
-            _ => self.pieces(token.as_bytes()).filter(|text| !text.is_empty()),
+        match item {
+            Item::Dst(index) => return self.dst(index),
+            Item::Src(index) => return self.src(index),
+            Item::Pattern(pattern) => return self.pattern(pattern),
+            Item::Address => self.memory_address(),
+            Item::SharedAddress => self.shared_address(),
+            Item::PairAddress => self.bracketed(&[(self.source(0).kind, ".64")], self.offset(2)),
+            Item::IndexedConstant => self.indexed_constant(),
+            Item::Lut => push_hex(self.out, mods.get::<Lut>().0.into()),
+            Item::SecondLut => push_hex(self.out, mods.get::<SecondLut>().0.into()),
         }
+        true
     }
 
-    fn pieces(&self, mut rest: &[u8]) -> Option<String> {
-        let mut text = String::new();
-        while let [first, tail @ ..] = rest {
-            let index =
-                tail.first().filter(|digit| digit.is_ascii_digit()).map(|d| usize::from(d - b'0'));
-            match (first, index) {
-                (b'd', Some(index)) => text += &self.dst(index)?,
-                (b's', Some(index)) => text += &self.src(index)?,
-                (b'm', Some(index)) => {
-                    let field = self.form.fields.iter().filter(|field| field.is_apart).nth(index);
-                    text += field
-                        .and_then(|field| field.choice(self.instruction.mods))
-                        .map_or("", |choice| choice.text);
-                }
-                _ => {
-                    text.push(char::from(*first));
-                    rest = tail;
-                    continue;
+    fn pattern(&mut self, pattern: &str) -> bool {
+        let start = self.out.len();
+        for piece in syntax::pieces(self.form, pattern) {
+            match piece {
+                Piece::Dst(index) if !self.dst(index) => return false,
+                Piece::Src(index) if !self.src(index) => return false,
+                Piece::Dst(_) | Piece::Src(_) => {}
+                Piece::Literal(literal) => self.out.push(literal),
+                Piece::Field(field) => {
+                    self.out.push_str(field.choice(self.instruction.mods).map_or("", |c| c.text));
                 }
             }
-            rest = &tail[1..];
         }
-        Some(text)
+        self.out.len() > start
     }
 
-    fn added(&self, index: usize) -> String {
-        match self.source(index).kind {
-            Imm(offset @ 1..) => format!("+{}", signed_hex((offset as i32).into())),
-            _ => String::new(),
-        }
-    }
-
-    fn shared_address(&self) -> String {
-        let [uniform, base, offset] = [1, 3, 4].map(|index| self.source(index).kind);
-        match (self.instruction.mods.has(SharedUniform), base, offset) {
-            (true, Reg(RZ), _) => format!("[{}{}]", name(uniform), self.added(4)),
-            (true, ..) => format!("[{}+{}{}]", name(base), name(uniform), self.added(4)),
-            (false, Reg(RZ), Imm(offset @ 1..)) => {
-                format!("[{}]", signed_hex((offset as i32).into()))
-            }
-            (false, ..) => format!("[{}{}]", name(base), self.added(4)),
-        }
-    }
-
-    fn dst(&self, index: usize) -> Option<String> {
+    #[inline]
+    fn dst(&mut self, index: usize) -> bool {
         let slot = &self.form.dsts[index];
-        self.operand(slot, self.instruction.dsts.get(index).copied().or(slot.default)?, false)
+        let operand = self.instruction.dsts.get(index).copied().or(slot.default);
+        // A second carry out would pass for the first.
+        let is_needed = self.is_exact
+            && self
+                .instruction
+                .dsts
+                .get(2)
+                .is_some_and(|&second| index == 1 && Some(second) != self.form.dsts[2].default);
+        let is_listed = |&operand: &Operand| is_needed || Some(operand) != slot.unlisted();
+        let operand = operand.filter(is_listed).filter(|_| slot.is_used(self.instruction.mods));
+        operand.map(|operand| push_name(self.out, operand.kind)).is_some()
     }
 
-    fn src(&self, index: usize) -> Option<String> {
+    #[inline]
+    fn src(&mut self, index: usize) -> bool {
         let (slot, operand) = (&self.form.srcs[index], self.source(index));
         let Instruction { opcode, mods, control, .. } = *self.instruction;
-        match (opcode, index, operand.kind) {
-            (Opcode::Bpt, _, Imm(0)) => None,
-            (Opcode::Bar, 1, Imm(0)) if mods.has(BarMode::Arrive) => Some("0x0".into()),
-            (Opcode::Bar, 1, Reg(RZ))
-                if slot.place == Place::Reg(32) && !mods.has(BarMode::Arrive) =>
-            {
-                None
-            }
-            (Opcode::Call, 0, Target(address)) if mods.has(Absolute) => {
-                Some(format!("{:#x}", address & ((1 << 57) - 1)))
-            }
-            (Opcode::Brx, 1, Target(0)) | (Opcode::R2p | Opcode::Ur2up, 1, Imm(0xff)) => None,
-            (Opcode::Call, 1, Target(0)) if mods.has(Absolute) => None,
-            (Opcode::Depbar, 2, Imm(mask @ 1..)) => {
-                let waited = (0..SCOREBOARDS).rev().filter(|number| mask >> number & 1 != 0);
-                Some(format!("{{{}}}", waited.map(|n| n.to_string()).collect::<Vec<_>>().join(",")))
-            }
-            _ => self.operand(slot, operand, control.reuse >> index & 1 != 0),
-        }
-    }
-
-    fn operand(&self, slot: &Slot, operand: Operand, reused: bool) -> Option<String> {
-        let Instruction { opcode, mods, .. } = *self.instruction;
-        if !slot.is_used(mods) || slot.quiet && Some(operand) == slot.default {
-            return None;
-        }
-        let mut text = match (slot.place, operand.kind) {
-            (Place::B | Place::C | Place::LoneC, Imm(bits)) => {
-                immediate(bits, self.form.number, mods)
-            }
-            (Place::Special, Imm(number)) => SpecialReg::from_number(number)?.name().into(),
-            (Place::Scoreboard(_), Imm(number)) => format!("SB{number}"),
-            (_, Target(offset)) if opcode != Opcode::Brx && !mods.has(Absolute) => {
-                let next = self.address.wrapping_add(INSTRUCTION_BYTES.into());
-                signed_hex(offset.wrapping_add_unsigned(next))
-            }
-            (_, kind) => name(kind),
+        let is_relocatable = match operand.kind {
+            Target(_) => true,
+            Imm(_) => slot.wide_layouts().is_some(),
+            _ => false,
         };
-        let swizzle = match operand.swizzle {
-            Swizzle::None if opcode == Opcode::Plop3Sign && slot.reuse != 0 => ".SIGN",
-            Swizzle::None => "",
-            Swizzle::H0H0 => ".H0_H0",
-            Swizzle::H1H1 => ".H1_H1",
-            Swizzle::H1 => ".H1",
-            Swizzle::B1 => ".B1",
-            Swizzle::B2 => ".B2",
-            Swizzle::B3 => ".B3",
+        if is_relocatable && let Some(symbol) = self.symbol.take() {
+            self.out.push_str(symbol);
+            return true;
+        }
+        let unlisted = if self.is_exact {
+            slot.unlisted()
+        } else {
+            syntax::unlisted_source(self.form, mods, index)
         };
-        if slot.swizzles.by_code(mods).len() > 1 || opcode == Opcode::Plop3Sign {
-            text = text.replace("][", "] [");
-        }
-        // Only the lanes of a general register are named outside the bars.
-        let outside = matches!(operand.kind, Reg(_)) && (slot.reuse != 0 || !operand.abs);
-        if !outside {
-            text += swizzle;
-        }
-        if operand.abs {
-            text = format!("|{text}|");
-        }
-        if reused {
-            text += ".reuse";
-        }
-        if outside {
-            text += swizzle;
+        if !slot.is_used(mods) || Some(operand) == unlisted {
+            return false;
         }
         if operand.neg {
-            use Opcode::{Bra, Flo, Popc, Uflo, Upopc};
-            let inverts = mods.has(Extended) || matches!(opcode, Popc | Flo | Upopc | Uflo | Bra);
-            text.insert(
-                0,
-                match operand.kind {
-                    Pred(_) | UPred(_) => '!',
-                    _ if inverts => '~',
-                    _ => '-',
-                },
-            );
+            self.out.push(syntax::negation(opcode, mods, operand.kind));
         }
-        Some(text)
+        let swizzle = match operand.swizzle {
+            Swizzle::None if syntax::reads_signs(opcode) => ".SIGN",
+            swizzle => syntax::swizzle_text(swizzle),
+        };
+        // Only the lanes of a general register are named outside the bars.
+        let outside = matches!(operand.kind, Reg(_)) && (slot.reuse != 0 || !operand.abs);
+        if operand.abs {
+            self.out.push('|');
+        }
+        self.value(slot, index, operand.kind);
+        if !outside && !swizzle.is_empty() {
+            self.out.push_str(swizzle);
+        }
+        if operand.abs {
+            self.out.push('|');
+        }
+        if control.reuse >> index & 1 != 0 && (slot.reuse != UNLISTED_REUSE || self.is_exact) {
+            self.out.push_str(".reuse");
+        }
+        if outside && !swizzle.is_empty() {
+            self.out.push_str(swizzle);
+        }
+        true
     }
 
-    fn memory_address(&self) -> String {
-        let [base, uniform, offset] = [0, 1, 2].map(|index| self.source(index).kind);
-        let offset = if let Imm(offset) = offset { offset as i32 } else { 0 };
-        let added =
-            if offset == 0 { String::new() } else { format!("+{}", signed_hex(offset.into())) };
-        let slot = &self.form.srcs[1];
-        match slot.place {
-            Place::Implied | Place::IgnoredUReg => match self.form.srcs[2].place {
-                _ if base == Reg(RZ)
-                    && offset != 0
-                    && matches!(self.form.opcode, Opcode::Ldsm | Opcode::Stsm) =>
-                {
-                    format!("[{}]", signed_hex(offset.into()))
-                }
-                Place::Signed { bits, .. } if base == Reg(RZ) && offset != 0 => {
-                    format!("[{:#x}]", offset as u32 & u32::MAX >> (32 - bits))
-                }
-                _ => format!("[{}{added}]", name(base)),
-            },
-            _ if matches!(slot.span, Span::Two) => match (self.instruction.mods.get(), uniform) {
-                (Addressing::UniformPlus32, _) => {
-                    format!("[{}.U32+{}{added}]", name(base), name(uniform))
-                }
-                (Addressing::UniformPlus64, _) => {
-                    format!("[{}.64+{}{added}]", name(base), name(uniform))
-                }
-                (_, UReg(first)) if self.instruction.mods.has(SharedUniform) => {
-                    format!("desc[{}][{}.64{added}]", name(UReg(first + 1)), name(base))
-                }
-                _ => format!("desc[{}][{}.64{added}]", name(uniform), name(base)),
-            },
-            _ if base == Reg(RZ) => format!("[{}{added}]", name(uniform)),
-            _ => format!("[{}+{}{added}]", name(base), name(uniform)),
-        }
-    }
-
-    fn indexed_constant(&self) -> String {
-        match [0, 1].map(|index| self.source(index).kind) {
-            [index, Const { bank, offset }] | [Const { bank, offset }, index] => {
-                match (index, offset) {
-                    (_, 0) => format!("c[{bank:#x}][{}]", name(index)),
-                    (Reg(RZ), _) => name(Const { bank, offset }),
-                    _ => format!(
-                        "c[{bank:#x}][{}+{}]",
-                        name(index),
-                        signed_hex((offset as i16).into())
-                    ),
-                }
+    #[inline]
+    fn value(&mut self, slot: &Slot, index: usize, kind: OperandKind) {
+        let Instruction { opcode, mods, .. } = *self.instruction;
+        match (slot.place, kind) {
+            (_, Reg(_)) => push_name(self.out, kind),
+            (Place::B | Place::C | Place::LoneC, Imm(bits)) => {
+                let notation = self.form.number.notation(mods);
+                let is_hidden = self.is_exact && notation.hides_some(bits);
+                push_immediate(
+                    self.out,
+                    bits,
+                    if is_hidden { Notation::Unsigned } else { notation },
+                );
             }
-            [first, _] => name(first),
+            (Place::Special, Imm(number)) => {
+                self.out.push_str(SpecialReg::name_of(number).unwrap_or_default());
+            }
+            (Place::Scoreboard(_), Imm(number)) => {
+                self.out.push_str("SB");
+                push_decimal(self.out, number as u8);
+            }
+            (Place::Scoreboards, Imm(mask)) => self.scoreboard_set(mask),
+            (_, Const { bank, offset }) => {
+                let is_spaced =
+                    slot.swizzles.by_code(mods).len() > 1 || opcode == Opcode::Plop3Sign;
+                self.constant(bank, offset, None, is_spaced);
+            }
+            (_, Target(offset)) if syntax::shows_address(opcode, mods) => {
+                let next = self.address.wrapping_add(INSTRUCTION_BYTES.into());
+                push_signed_hex(self.out, offset.wrapping_add_unsigned(next));
+            }
+            (_, Target(address)) if opcode == Opcode::Call && index == 0 && !self.is_exact => {
+                push_signed_hex(self.out, address & ADDRESS_MASK);
+            }
+            _ => push_name(self.out, kind),
         }
+    }
+
+    fn scoreboard_set(&mut self, mask: u32) {
+        let mut separator = '{';
+        for number in (0..SCOREBOARDS).rev().filter(|number| mask >> number & 1 != 0) {
+            self.out.push(std::mem::replace(&mut separator, ','));
+            push_decimal(self.out, number);
+        }
+        self.out.push('}');
+    }
+
+    /// The sum of registers, each with its suffix, and an offset, in brackets.
+    fn bracketed(&mut self, registers: &[(OperandKind, &str)], offset: i32) {
+        let mut separator = '[';
+        for &(register, suffix) in registers {
+            self.out.push(std::mem::replace(&mut separator, '+'));
+            push_name(self.out, register);
+            self.out.push_str(suffix);
+        }
+        if let Some(symbol) = self.symbol.take() {
+            self.out.push(separator);
+            self.out.push_str(symbol);
+        } else if offset != 0 || registers.is_empty() {
+            self.out.push(separator);
+            push_signed_hex(self.out, offset.into());
+        }
+        self.out.push(']');
+    }
+
+    fn shared_address(&mut self) {
+        let ([uniform, base], offset) = ([1, 3].map(|i| (self.source(i).kind, "")), self.offset(4));
+        match (self.instruction.mods.has(SharedUniform), base.0) {
+            (true, Reg(RZ)) => self.bracketed(&[uniform], offset),
+            (true, _) => self.bracketed(&[base, uniform], offset),
+            (false, Reg(RZ)) if offset != 0 || self.symbol.is_some() => self.bracketed(&[], offset),
+            (false, _) => self.bracketed(&[base], offset),
+        }
+    }
+
+    fn memory_address(&mut self) {
+        let Instruction { opcode, mods, .. } = *self.instruction;
+        let ([base, uniform], offset) = ([0, 1].map(|i| self.source(i).kind), self.offset(2));
+        let slot = &self.form.srcs[1];
+        match (slot.place, self.form.srcs[2].place) {
+            (Place::Implied | Place::IgnoredUReg, Place::Signed { bits, .. }) => match base {
+                Reg(RZ) if self.symbol.is_some() => self.bracketed(&[], offset),
+                Reg(RZ) if offset != 0 && matches!(opcode, Opcode::Ldsm | Opcode::Stsm) => {
+                    self.bracketed(&[], offset);
+                }
+                Reg(RZ) if offset != 0 => {
+                    self.out.push('[');
+                    push_hex(self.out, (offset as u32 & u32::MAX >> (32 - bits)).into());
+                    self.out.push(']');
+                }
+                _ => self.bracketed(&[(base, "")], offset),
+            },
+            _ if matches!(slot.span, Span::Two) => match mods.get() {
+                Addressing::UniformPlus32 => {
+                    self.bracketed(&[(base, ".U32"), (uniform, "")], offset)
+                }
+                Addressing::UniformPlus64 => {
+                    self.bracketed(&[(base, ".64"), (uniform, "")], offset)
+                }
+                Addressing::Described => {
+                    self.out.push_str("desc[");
+                    match uniform {
+                        UReg(first) if mods.has(SharedUniform) => {
+                            push_name(self.out, UReg(first + 1))
+                        }
+                        _ => push_name(self.out, uniform),
+                    }
+                    self.out.push(']');
+                    self.bracketed(&[(base, ".64")], offset);
+                }
+            },
+            _ if base == Reg(RZ) => self.bracketed(&[(uniform, "")], offset),
+            _ => self.bracketed(&[(base, ""), (uniform, "")], offset),
+        }
+    }
+
+    fn indexed_constant(&mut self) {
+        if let [index, Const { bank, offset }] | [Const { bank, offset }, index] =
+            [0, 1].map(|index| self.source(index).kind)
+        {
+            let is_shown = index != Reg(RZ) || offset == 0 && self.symbol.is_none();
+            self.constant(bank, offset, is_shown.then_some(index), false);
+        }
+    }
+
+    fn constant(&mut self, bank: u8, offset: u16, index: Option<OperandKind>, is_spaced: bool) {
+        self.out.push('c');
+        if self.symbol.is_none() {
+            self.out.push('[');
+            push_hex(self.out, bank.into());
+            self.out.push_str(if is_spaced { "] " } else { "]" });
+        }
+        self.bracketed(index.map(|index| (index, "")).as_slice(), (offset as i16).into());
     }
 }
 
-fn name(kind: OperandKind) -> String {
-    match kind {
-        Reg(RZ) => "RZ".into(),
-        Reg(number) => format!("R{number}"),
-        UReg(URZ) => "URZ".into(),
-        UReg(number) => format!("UR{number}"),
-        Pred(PT) => "PT".into(),
-        Pred(number) => format!("P{number}"),
-        UPred(PT) => "UPT".into(),
-        UPred(number) => format!("UP{number}"),
-        Barrier(number) => format!("B{number}"),
-        Imm(value) => format!("{value:#x}"),
-        Const { bank, offset } => format!("c[{bank:#x}][{}]", signed_hex((offset as i16).into())),
-        Target(offset) => signed_hex(offset),
-    }
+#[inline]
+fn push_name(out: &mut String, kind: OperandKind) {
+    let (prefix, number) = match kind {
+        Reg(RZ) => return out.push_str("RZ"),
+        UReg(URZ) => return out.push_str("URZ"),
+        Pred(PT) => return out.push_str("PT"),
+        UPred(PT) => return out.push_str("UPT"),
+        Imm(value) => return push_hex(out, value.into()),
+        Target(offset) => return push_signed_hex(out, offset),
+        Const { .. } => return,
+        Reg(number) => ('R', number),
+        Pred(number) => ('P', number),
+        Barrier(number) => ('B', number),
+        UReg(number) | UPred(number) => {
+            out.push('U');
+            (if matches!(kind, UReg(_)) { 'R' } else { 'P' }, number)
+        }
+    };
+    out.push(prefix);
+    push_decimal(out, number);
 }

@@ -78,8 +78,8 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
     use Opcode::*;
     match opcode {
         Iadd3 | Lea | Lop3 | Plop3 | Plop3Sign | Shf | Prmt | Sel | Fsel | Mov | Isetp | Vimnmx
-        | Vimnmx3 | Viaddmnmx | Iabs | Vabsdiff | Vabsdiff4 | Sgxt | Bmsk | P2r | R2p | Fsetp
-        | Fset | Fmnmx | Vhmnmx | I2fp | F2fp | F2ip | I2i | I2ip => Pipe::Alu,
+        | Imnmx | Vimnmx3 | Viaddmnmx | Iabs | Vabsdiff | Vabsdiff4 | Sgxt | Bmsk | P2r | R2p
+        | Fsetp | Fset | Fmnmx | Vhmnmx | I2fp | F2fp | F2ip | I2i | I2ip => Pipe::Alu,
         Fadd | Fmul | Ffma => Pipe::Fma,
         Imad | Viadd | Idp => Pipe::Imad,
         ImadWide | ImadHi => Pipe::ImadWide,
@@ -91,7 +91,8 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
         Cs2r | Lepc | Rpcmov => Pipe::Cs2r,
         Vote => Pipe::Vote,
         Uiadd3 | Uimad | UimadWide | Ulea | Ulop3 | Uplop3 | Ushf | Uprmt | Usel | Uisetp
-        | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur | Ur2up | Uiadd3Wide => Pipe::Uniform,
+        | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur | Ur2up | Uiadd3Wide | Ulepc
+        | Uplop3Sign => Pipe::Uniform,
         Hmma | Imma | Bmma => Pipe::Tensor,
         Uldc => Pipe::Uldc,
         Umov => Pipe::Umov,
@@ -105,11 +106,13 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
         | Ublkpf | Utmaldg | Utmastg | Utmaredg | Utmapf | Utmacctl | Utmacmdflush | Usetmaxreg => {
             Pipe::Memory
         }
+        Tex | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured | Suatom | Getlmembase | Setlmembase
+        | Usetshmsz => Pipe::Memory,
         // No scoreboard guards these: `WarpgroupDepbar` does.
         Hgmma | Qgmma | Igmma | Bgmma | WarpgroupArrive | WarpgroupDepbar => Pipe::Control,
         Errbar | Cgaerrbar | Warpsync | Endcollective | Bssy | Bsync | Break | Yield | Bra
-        | Brx | Call | Ret | Exit | Bpt | Pmtrig | Nanosleep | Depbar | Nop | UcgabarArv
-        | UcgabarWait | Preexit | Acqbulk => Pipe::Control,
+        | Brx | Brxu | DepbarClear | Call | Ret | Exit | Bpt | Pmtrig | Nanosleep | Depbar
+        | Nop | UcgabarArv | UcgabarWait | Preexit | Acqbulk => Pipe::Control,
     }
 }
 
@@ -141,8 +144,8 @@ pub fn min_stall(opcode: Opcode) -> u8 {
         Lepc => 7,
         // After `Bar`, ptxas lets arithmetic follow sooner, but no memory access.
         Bar | Membar | Cgaerrbar | Ret => 6,
-        Bra | Brx | Call | Exit | Bsync | Break | Warpsync | Yield | Nanosleep | Bpt => 5,
-        Depbar | CctlIvall | Acqbulk => 4,
+        Bra | Brx | Brxu | Call | Exit | Bsync | Break | Warpsync | Yield | Nanosleep | Bpt => 5,
+        Depbar | DepbarClear | CctlIvall | Acqbulk => 4,
         _ => 1,
     }
 }
@@ -153,7 +156,7 @@ pub fn typical_latency(opcode: Opcode, mods: Mods) -> u16 {
     let pipe = pipe(opcode, mods);
     match opcode {
         Atomg | Atom | Membar => 500,
-        Ldg | Ld => 300,
+        Ldg | Ld | Tex | Tld | Tld4 | Txd | Suld => 300,
         Atoms | Match => 60,
         Ldl => 40,
         Lds if mods.has(Width::B128) => 36,

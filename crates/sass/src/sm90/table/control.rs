@@ -38,7 +38,8 @@ const VOTE: &[Field] =
 const BALLOT: Slot = D.or(Operand::RZ).quiet();
 const COLLECTIVE: Field = field!(86: [Collective] 1 ".COLLECTIVE");
 const RPC_HALF: &[Field] = &[field!(31: [] 0 ".LO", [High] 1 ".HI").apart()];
-const CALL: &[Field] = &[field!(0: [] 0x44 ".REL.NOINC", [Absolute] 0x43 ".ABS.NOINC")];
+const RELATIVE: &[Field] = &[suffix!(".REL.NOINC")];
+const ABSOLUTE: &[Field] = &[suffix!(".ABS.NOINC", Absolute)];
 
 const fn shuffle(code: u16, srcs: &'static [Slot]) -> Form {
     form(Shfl, code).mods(SHFL).syntax("d1 d0 s0 s1 s2").operands(&[D, OPTIONAL_P], srcs)
@@ -125,12 +126,20 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[], &[TARGET, IF, slot(Place::NonzeroUReg(24)).neg(30)])
         .mods(&[field!(32: [BranchMode::Diverged] 2 ".DIV", [BranchMode::Converged] 3 ".CONV")]),
     form(Brx, 0x949).syntax("s2 s0 s1").operands(&[], &[SOURCE.pair(), TARGET, IF]),
-    form(Call, 0x900).fixed(86, 1).mods(CALL).syntax("s1 s0").operands(&[], &[TARGET, IF]),
-    form(Call, 0x300).fixed(86, 1).mods(CALL).syntax("s2 s0 s1")
+    form(Brxu, 0x958).fixed(91, 1).syntax("s2 s0 s1").operands(&[], &[ureg(24).pair(), TARGET, IF]),
+    form(Call, 0x944).fixed(86, 1).mods(RELATIVE).syntax("s1 s0").operands(&[], &[TARGET, IF]),
+    form(Call, 0x943).fixed(86, 1).mods(ABSOLUTE).syntax("s1 s0").operands(&[], &[TARGET, IF]),
+    form(Call, 0x344).fixed(86, 1).mods(RELATIVE).syntax("s2 s0 s1")
+        .operands(&[], &[SOURCE.pair(), TARGET, IF]),
+    form(Call, 0x343).fixed(86, 1).mods(ABSOLUTE).syntax("s2 s0 s1")
         .operands(&[], &[SOURCE.pair(), TARGET, IF]),
     form(Ret, 0x950).fixed(86, 1).mods(&[field!(85: [] 0 ".REL.NODEC", [Absolute] 1 ".ABS.NODEC")])
         .syntax("s2 s0 s1").operands(&[], &[SOURCE.pair(), TARGET, IF]),
     form(Lepc, 0x94e).operands(&[D.pair()], &[slot(Place::Target { at: 24, bits: 58, shift: 0 })]),
+    form(Ulepc, 0x3ce).uniform().fixed(91, 1).operands(&[ureg(16).pair()], &[]),
+    form(Getlmembase, 0x3c0).operands(&[D.pair()], &[]),
+    form(Setlmembase, 0x3c1).operands(&[], &[SOURCE.pair()]),
+    form(Usetshmsz, 0x9c9).uniform().fixed(91, 1).operands(&[], &[unsigned(32, 20)]),
     form(Rpcmov, 0x353).mods(RPC_HALF).syntax("d0 Rpcm0").operands(&[D], &[]),
     form(Rpcmov, 0x352).mods(RPC_HALF).syntax("Rpcm0 s0").operands(&[], &[reg(32)]),
     form(Exit, 0x94d).operands(&[], &[IF]),
@@ -146,7 +155,8 @@ pub(super) const FORMS: &[Form] = &[
     form(Depbar, 0x91a).mods(&[field!(47: [] 1 ".LE")]).operands(&[], &[
         slot(Place::Scoreboard(44)),
         unsigned(38, 6),
-        unsigned(32, 6).or(Operand::imm(0)).quiet(),
+        slot(Place::Scoreboards).or(Operand::imm(0)).quiet(),
     ]),
+    form(DepbarClear, 0x91a).operands(&[], &[slot(Place::Scoreboards)]),
     form(Nop, 0x918),
 ];

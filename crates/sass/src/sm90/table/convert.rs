@@ -3,7 +3,7 @@
 use super::*;
 use crate::Mods;
 use crate::Opcode::*;
-use crate::mods::{DstType as To, Merge, Ntz, SatFinite, SrcType as From};
+use crate::mods::{DstType as To, FourBits, Merge, Ntz, SatFinite, SrcType as From, TwoBits};
 use crate::sm90::form::layout::*;
 use crate::sm90::form::{Number, Span, Swizzles, alu, suffix};
 
@@ -90,6 +90,14 @@ const fn pack(mode: u128) -> Form {
     alu(F2fp, 0x03e, ANY_B).number(Number::F32).fixed(78, mode)
 }
 
+/// `I2IP` to less than a byte, with the bits that say how much of `c` is kept.
+const fn pack_narrow(kept: u128) -> Form {
+    alu(I2ip, 0x039, ANY_B)
+        .number(Number::Signed)
+        .fixed(72, kept)
+        .operands(&[D], const { &[A, B, reg(64).reuse(124)] })
+}
+
 #[rustfmt::skip]
 pub(super) const FORMS: &[Form] = &[
     convert(F2f, 0x104).mods(F2F).only_if(|mods| narrow(mods) && changes_type(mods))
@@ -138,4 +146,8 @@ pub(super) const FORMS: &[Form] = &[
     alu(I2i, 0x038, ANY_B).number(Number::Signed).mods(SATURATED).operands(&[D], &[B]),
     alu(I2ip, 0x039, ANY_B).number(Number::Signed).fixed(74, 1).mods(SATURATED)
         .operands(&[D], &[A, B, MERGED]),
+    pack_narrow(6).syntax("d0 s0 s1 s2.24")
+        .mods(&[field!(76: [To::U8, FourBits] 6 ".U4.S32.SAT", [To::S8, FourBits] 7 ".S4.S32.SAT")]),
+    pack_narrow(7).syntax("d0 s0 s1 s2.28")
+        .mods(&[field!(76: [To::U8, TwoBits] 4 ".U2.S32.SAT", [To::S8, TwoBits] 5 ".S2.S32.SAT")]),
 ];

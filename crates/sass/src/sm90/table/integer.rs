@@ -4,8 +4,8 @@ use super::*;
 use crate::Mods;
 use crate::Opcode::*;
 use crate::mods::{
-    Accumulate, BytePosition, Compare, DotMode, Extended, High, Lut, Modifier, Packed, PrmtMode,
-    Right, SecondLut, ShiftAmount, ShiftType, SignExtend, Signed, SignedB, Wrap,
+    Accumulate, BytePosition, Compare, Conjoin, DotMode, Extended, High, Lut, Modifier, Packed,
+    PrmtMode, Right, SecondLut, ShiftAmount, ShiftType, SignExtend, Signed, SignedB, Wrap,
 };
 use crate::sm90::form::layout::*;
 use crate::sm90::form::{Number, Swizzles, alu, form, suffix};
@@ -28,7 +28,8 @@ const BYTE: Field = field!(76:
     [BytePosition::B2] 2 ".B2", [BytePosition::B3] 3 ".B3",
 );
 const LEA: &[Field] = &[HI, X, flag!(73: SignExtend, ".SX32")];
-const LOP3: &[Field] = &[suffix!(".LUT"), Field::copied(72, Lut::MASK)];
+const LOP3: &[Field] =
+    &[suffix!(".LUT"), Field::copied(72, Lut::MASK), flag!(80: Conjoin, ".PAND")];
 const SECOND_LUT: Field = Field::copied(16, SecondLut::MASK);
 const LUT_LOW_BITS: u64 = 7 << Lut::MASK.trailing_zeros();
 const PLOP3: &[Field] = &[
@@ -37,6 +38,7 @@ const PLOP3: &[Field] = &[
     Field::copied(72, Lut::MASK & !LUT_LOW_BITS),
     SECOND_LUT,
 ];
+const ON_SIGNS: &[Field] = &[suffix!(".LUT"), Field::copied(72, Lut::MASK), SECOND_LUT];
 const SHF: &[Field] = &[
     field!(76: [] 0 ".L", [Right] 1 ".R"),
     WRAP,
@@ -92,8 +94,7 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[D, QUIET_P], &[A, B, C, CONDITION.or(FALSE)]),
     form(Plop3, 0x81c).mods(PLOP3).syntax("d0 d1 s0 s1 s2 lut lut2")
         .operands(&[P, Q], &[CONDITION, pred(77), slot(Place::AnyPred(68)).neg(71)]),
-    alu(Plop3Sign, 0x01f, NO_IMM_B).syntax("d0 d1 s0 s1 s2 lut lut2")
-        .mods(&[suffix!(".LUT"), Field::copied(72, Lut::MASK), SECOND_LUT])
+    alu(Plop3Sign, 0x01f, NO_IMM_B).syntax("d0 d1 s0 s1 s2 lut lut2").mods(ON_SIGNS)
         .operands(&[P, Q], &[A, B, C]),
     alu(Shf, 0x019, ANY).mods(SHF).operands(&[D], &[A, B, C]),
     alu(Prmt, 0x016, ANY).operands(&[D], &[A, B, C]).mods(&[field!(72:
@@ -107,6 +108,7 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[P, Q], &[A, B, ACCUMULATE, LOW_COMPARISON]),
     alu(Vimnmx, 0x048, ANY_B).fixed(81, 0x3f).mods(MIN_MAX).number(Number::Signed)
         .operands(&[D], &[A, B, CONDITION]),
+    alu(Imnmx, 0x017, ANY_B).mods(&[SIGNED]).number(Number::Signed).operands(&[D], &[A, B, CONDITION]),
     alu(Vimnmx3, 0x00f, ANY_B).mods(MIN_MAX).operands(&[D], &[A, B, C, CONDITION]),
     alu(Viaddmnmx, 0x046, ANY).mods(MIN_MAX)
         .operands(&[D], &[A, NEG_B.upper(75, 0, 0), C, CONDITION]),
@@ -144,6 +146,8 @@ pub(super) const FORMS: &[Form] = &[
         .operands(uniform![D, QUIET_P], uniform![A, B, C, CONDITION.or(FALSE)]),
     form(Uplop3, 0x89c).uniform().mods(PLOP3).syntax("d0 d1 s0 s1 s2 lut lut2")
         .operands(uniform![P, Q], uniform![CONDITION, pred(77), pred(68)]),
+    ualu(Uplop3Sign, 0x09f, 1 << REGISTERS).syntax("d0 d1 s0 s1 s2 lut lut2").mods(ON_SIGNS)
+        .operands(uniform![P, Q], uniform![A, B, C]),
     ualu(Ushf, 0x099, IMM_B_OR_C).mods(SHF).operands(uniform![D], uniform![A, B, C]),
     ualu(Uprmt, 0x096, IMM_B).operands(uniform![D], uniform![A, B, C]),
     ualu(Usel, 0x087, IMM_B).operands(uniform![D], uniform![A, B, CONDITION]),

@@ -47,7 +47,7 @@ const COMPARING: &[Slot] =
     &[BASE64, slot(Place::IgnoredUReg).pair().or(Operand::URZ).quiet(), OFFSET, DATA, NEW];
 
 const E: Field = field!(72: [] 1 ".E");
-const WIDTH: Field = field!(73:
+pub(super) const WIDTH: Field = field!(73:
     [Width::B32] 4 "", [Width::B64] 5 ".64", [Width::B128] 6 ".128",
     [Width::U8] 0 ".U8", [Width::S8] 1 ".S8", [Width::U16] 2 ".U16", [Width::S16] 3 ".S16",
 );
@@ -56,7 +56,7 @@ pub(super) const EVICTION: Field = field!(84:
     [Eviction::LastUse] 3 ".LU", [Eviction::Unchanged] 4 ".EU", [Eviction::NoAllocate] 5 ".NA",
 );
 /// A block lives on one multiprocessor, so the two scopes share a code.
-const ORDER: Field = field!(77:
+pub(super) const ORDER: Field = field!(77:
     [Order::Weak] 0 "", [Order::Constant] 4 ".CONSTANT",
     [Order::Strong, Scope::Cta] 5 ".STRONG.SM", [Order::Strong, Scope::Sm] 5 ".STRONG.SM",
     [Order::Strong, Scope::Gpu] 7 ".STRONG.GPU", [Order::Strong, Scope::Sys] 10 ".STRONG.SYS",
@@ -80,7 +80,7 @@ macro_rules! integer_operations {
     };
 }
 
-const INTEGER_OP: Field = integer_operations!([Op::Exch] 8 ".EXCH");
+pub(super) const INTEGER_OP: Field = integer_operations!([Op::Exch] 8 ".EXCH");
 const INTEGER_TYPE: Field = field!(73:
     [Type::U32] 0 "", [Type::S32] 1 ".S32", [Type::U64] 2 ".64", [Type::S64] 3 ".S64",
     [Type::B128] 4 ".128",
@@ -102,7 +102,7 @@ const WHOLE_SYSTEM: Field = field!(77: [] 10 ".STRONG.SYS");
 const COMPARING_OP: Field =
     field!(87: [Op::Cas] 0 ".CAS", [Op::Cast] 1 ".CAST", [Op::CastSpin] 3 ".CAST.SPIN");
 
-fn writable(mods: Mods) -> bool {
+pub(super) fn writable(mods: Mods) -> bool {
     !mods.has(Order::Constant)
 }
 

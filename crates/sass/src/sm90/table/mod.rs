@@ -11,12 +11,13 @@ mod float;
 mod integer;
 mod memory;
 mod tensor;
+mod texture;
 
 use super::form::{Field, Form, Place, Slot, field, flag, slot};
 use crate::mods::{BoolOp, Ftz, Relu, Round, Sat};
 use crate::{Opcode, Operand};
 
-const PARTS: [&[Form]; 7] = [
+const PARTS: [&[Form]; 8] = [
     integer::FORMS,
     float::FORMS,
     convert::FORMS,
@@ -24,6 +25,7 @@ const PARTS: [&[Form]; 7] = [
     control::FORMS,
     tensor::FORMS,
     asynchronous::FORMS,
+    texture::FORMS,
 ];
 
 static BY_OPCODE: [&[Form]; Opcode::ALL.len()] = {
@@ -56,6 +58,42 @@ pub(super) fn forms(opcode: Opcode) -> &'static [Form] {
     BY_OPCODE[opcode as usize]
 }
 
+/// The low bits of a word, which neither a layout nor a modifier changes.
+const CODES: usize = 1 << 9;
+
+/// For each code, the opcodes that have a form with it, and whether any such form has a target.
+static BY_CODE: [([Option<Opcode>; 3], bool); CODES] = {
+    let mut index = [([None::<Opcode>; 3], false); CODES];
+    let mut opcode = 0;
+    while opcode < BY_OPCODE.len() {
+        let mut rest = BY_OPCODE[opcode];
+        while let [form, later @ ..] = rest {
+            let (opcodes, has_target) = &mut index[form.bits as usize % CODES];
+            let mut free = 0;
+            while matches!(opcodes[free], Some(other) if other as usize != opcode) {
+                free += 1;
+            }
+            opcodes[free] = Some(form.opcode);
+            *has_target |= form.has_target();
+            rest = later;
+        }
+        opcode += 1;
+    }
+    index
+};
+
+/// The forms that `word` may have.
+#[inline]
+pub(super) fn candidates(word: u128) -> impl Iterator<Item = &'static Form> {
+    BY_CODE[word as usize % CODES].0.iter().map_while(|opcode| opcode.map(forms)).flatten()
+}
+
+#[inline]
+pub(super) fn has_target(word: u128) -> bool {
+    BY_CODE[word as usize % CODES].1
+}
+
+#[cfg(test)]
 pub(super) fn all_forms() -> impl Iterator<Item = &'static Form> {
     BY_OPCODE.iter().copied().flatten()
 }

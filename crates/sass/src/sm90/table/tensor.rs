@@ -12,7 +12,7 @@ use crate::mods::{
     ColumnTiles, DstType, EndsGroup, MmaShape as Shape, NegateA, NegateB, SecondType, Sparse,
     SrcType, Transpose, TransposeA, TransposeB, Width,
 };
-use crate::sm90::form::{Choice, Span, form, suffix};
+use crate::sm90::form::{Choice, Span, UNLISTED_REUSE, form, suffix};
 
 /// The bits in an element of A and B, which only the shape tells for f64 and single bits.
 fn element_bits(mods: Mods) -> u16 {
@@ -162,7 +162,7 @@ pub(super) const FORMS: &[Form] = &[
         FACTOR_TYPE,
     ]),
     form(Hmma, 0x23c).only_if(legal_hmma)
-        .operands(MD, &[MA.neg(72), MB.neg(63), MC, METADATA.reuse(50), SELECTOR])
+        .operands(MD, &[MA.neg(72), MB.neg(63), MC, METADATA.reuse(UNLISTED_REUSE), SELECTOR])
         .mods(&[
             SPARSE,
             field!(75: [Shape::M16n8k8] 0 ".1688", [Shape::M16n8k16] 1 ".16816", [Shape::M16n8k32] 9 ".16832"),
@@ -176,7 +176,7 @@ pub(super) const FORMS: &[Form] = &[
         SAT.at(82),
     ]),
     form(Imma, 0x237).fixed(74, 1).syntax("d0 s0.ROW s1.COL s2 s3 s4")
-        .operands(MD, &[MA, MB, MC, METADATA.reuse(50), SELECTOR])
+        .operands(MD, &[MA, MB, MC, METADATA.reuse(UNLISTED_REUSE), SELECTOR])
         .mods(&[
             SPARSE.at(72),
             field!(75: [Shape::M16n8k32] 0x801 ".16832", [Shape::M16n8k64] 0xc00 ".16864"),

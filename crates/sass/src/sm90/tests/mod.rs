@@ -5,9 +5,9 @@ mod samples;
 
 use super::decode::decode_as;
 use super::table::all_forms;
-use super::{accepts, can_reuse, decode, dst_width, encode, print, src_width};
+use super::{Decoded, accepts, can_reuse, decode, dst_width, encode, parse, print, src_width};
 use crate::mods::{Compare, Extended, Ftz, Lut, Order, Round, Scope, Signed, Width};
-use crate::{DecodeError, Instruction, Mods, Opcode, Operand, OperandKind};
+use crate::{Control, DecodeError, Instruction, Mods, Opcode, Operand, OperandKind, ParseError};
 use samples::instances;
 
 const R: fn(u8) -> Operand = Operand::reg;
@@ -25,6 +25,8 @@ fn recorded_words_round_trip_and_print() {
         let instruction = decode(word).unwrap_or_else(|error| panic!("{text}: {error}"));
         assert_eq!(encode(&instruction), Ok(word), "{text}");
         assert_eq!(print(&instruction, 0), text);
+        let parsed = parse(text, 0, Control { reuse: 0, ..instruction.control }, &|_| None);
+        assert!(parsed == Ok(instruction) || text.contains("NAN"), "{text}: {parsed:?}");
     }
 }
 
@@ -38,6 +40,63 @@ fn every_form_round_trips() {
         }
         assert_eq!(decoded, instruction);
         assert_eq!(encode(&instruction), Ok(word), "an earlier form takes {instruction:?}");
+    }
+}
+
+#[test]
+fn every_form_parses_from_its_exact_text() {
+    for (_, instruction, word) in instances(100) {
+        let (decoded, mut text) = (Decoded::new(word).unwrap(), String::new());
+        decoded.write_guard(&mut text);
+        decoded.write_exact(&mut text, 0x1000, None);
+        let control = instruction.control.to_string().parse().unwrap();
+        let parsed = parse(&text, 0x1000, control, &|_| None);
+        assert_eq!(parsed.map(|parsed| encode(&parsed)), Ok(Ok(word)), "{text}");
+    }
+}
+
+#[test]
+fn the_parser_takes_other_spellings() {
+    let labels = |name: &str| (name == "top").then_some(0x40);
+    for (written, printed) in [
+        ("  @!P0 BRA `(top)", "@!P0 BRA 0x40"),
+        ("BRX R4 `(top)", "BRX R4 -0xd0"),
+        ("MOV R20,`(top)", "MOV R20, 0x40"),
+        ("IADD3 R0, PT, PT, R1, -12, RZ", "IADD3 R0, R1, -0xc, RZ"),
+        ("IMAD.U32 R1, RZ, RZ, 7", "IMAD.MOV.U32 R1, RZ, RZ, 0x7"),
+        ("FMUL R0, R1, 0.1", "FMUL R0, R1, 0.10000000149011611938"),
+        ("FMUL R0, R1, 0x40000000", "FMUL R0, R1, 2"),
+        ("HADD2 R0, R1, 65504, 6e-8", "HADD2 R0, R1, 65504, 5.9604644775390625e-08"),
+        ("LDS R0, [R1 + UR4 + -4]", "LDS R0, [R1+UR4+-0x4]"),
+        ("LDS R0, [R1-0x4]", "LDS R0, [R1+-0x4]"),
+    ] {
+        let parsed = parse(written, 0x100, Control::default(), &labels);
+        assert_eq!(parsed.map(|i| print(&i, 0x100)), Ok(printed.into()), "{written}");
+    }
+}
+
+#[test]
+fn the_parser_says_what_is_wrong_and_where() {
+    for (text, message, rest) in [
+        ("FROB R0", "no instruction \"FROB\"", ""),
+        ("LDG.E.FOO R0, [R2]", "misplaced suffixes", ""),
+        ("FADD R0, R1", "a comma and another operand", ""),
+        ("FADD R0, R1, R2, R3", "the end of the instruction", ", R3"),
+        ("FADD R0, P1, R2", "a register", "P1, R2"),
+        ("FADD R0, R255, R2", "a register", "R255, R2"),
+        ("FADD R0, R1, 1e39", "its type can hold", "1e39"),
+        ("DADD R0, R2, 0.1", "low word is zero", "0.1"),
+        ("DADD R0, R3, R4", "is misaligned", ""),
+        ("IADD3 R0, ~R1, R2, RZ", "kind of negation", "~R1, R2, RZ"),
+        ("MOV R0, 0x100000000", "a smaller integer", "0x100000000"),
+        ("BRA `(nowhere)", "a label that is defined", "nowhere)"),
+        ("@R0 EXIT", "a predicate", " EXIT"),
+    ] {
+        let error = parse(text, 0, Control::default(), &|_| None).unwrap_err();
+        assert!(error.to_string().contains(message), "{text}: {error}");
+        if let ParseError::Expected { column, .. } = error {
+            assert_eq!(&text[column..], rest, "{text}");
+        }
     }
 }
 

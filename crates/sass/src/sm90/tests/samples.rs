@@ -57,9 +57,11 @@ impl Random {
             (Place::Unsigned { bits, .. }, _) => Operand::imm(word % (1 << bits)),
             (Place::Signed { bits, .. }, _) => Operand::imm((word as i32 >> (32 - bits)) as u32),
             (Place::Scoreboard(_), _) => Operand::imm(word % 6),
+            (Place::Scoreboards, _) => Operand::imm(word % 64),
             (Place::Special, _) => {
-                let known: Vec<_> = (0..256).filter_map(SpecialReg::from_number).collect();
-                Operand::special(self.pick(&known))
+                let known: Vec<_> =
+                    (0..256).filter(|&n| SpecialReg::name_of(n).is_some()).collect();
+                Operand::imm(self.pick(&known))
             }
             (Place::Const, _) => constant,
             (Place::SplitTarget | Place::Target { .. }, _) => {
