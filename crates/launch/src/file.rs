@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::element::Count;
@@ -75,23 +75,6 @@ struct Reader<T>(PhantomData<T>);
 
 type Read<T, E> = std::result::Result<T, E>;
 
-impl<'de> Visitor<'de> for Reader<Dimensions> {
-    type Value = Dimensions;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a whole number or a list of them")
-    }
-
-    fn visit_u64<E>(self, length: u64) -> Read<Dimensions, E> {
-        Ok(Dimensions(vec![Count(length).narrow()]))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Read<Dimensions, A::Error> {
-        let lengths = Vec::<Count>::deserialize(de::value::SeqAccessDeserializer::new(list))?;
-        Ok(Dimensions(lengths.into_iter().map(Count::narrow).collect()))
-    }
-}
-
 impl<'de, T: Deserialize<'de>> Visitor<'de> for Reader<Entries<T>> {
     type Value = Entries<T>;
 
@@ -136,7 +119,12 @@ impl<'de> Visitor<'de> for Reader<ArgumentSpec> {
 
 impl<'de> Deserialize<'de> for Dimensions {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Read<Self, D::Error> {
-        from.deserialize_any(Reader::<Self>(PhantomData))
+        let lengths = match serde_json::Value::deserialize(from)? {
+            serde_json::Value::Array(lengths) => lengths,
+            length => vec![length],
+        };
+        let narrow = |length| Count::deserialize(length).map(Count::narrow);
+        lengths.into_iter().map(narrow).collect::<Read<_, _>>().map(Self).map_err(de::Error::custom)
     }
 }
 
@@ -208,8 +196,27 @@ fn text(bytes: &[u8]) -> Result<String> {
     }
 }
 
+/// Puts quotes around the `NaN` and `Infinity` that Python writes, and that JSON lacks.
+fn quote_non_finite(json: &str) -> String {
+    let (mut quoted, mut rest) = (String::with_capacity(json.len()), json);
+    let (mut in_string, mut is_escaped) = (false, false);
+    while let Some(first) = rest.chars().next() {
+        let mut words = ["NaN", "Infinity", "-Infinity"].into_iter();
+        if let Some(word) = words.find(|word| !in_string && rest.starts_with(word)) {
+            quoted.extend(["\"", word, "\""]);
+            rest = &rest[word.len()..];
+            continue;
+        }
+        in_string ^= first == '"' && !is_escaped;
+        is_escaped = first == '\\' && !is_escaped;
+        quoted.push(first);
+        rest = &rest[first.len_utf8()..];
+    }
+    quoted
+}
+
 fn complaint(error: serde_json::Error) -> String {
-    let advice = " (JSON has no comments or trailing commas, and needs quotes around NaN and inf)";
+    let advice = " (JSON has no comments or trailing commas)";
     format!("{error}{}", if error.is_syntax() { advice } else { "" })
 }
 
@@ -221,7 +228,8 @@ impl Plan {
         kernels: &[Signature],
         read: ReadFile<'_>,
     ) -> Result<Self> {
-        let spec: PlanSpec = serde_json::from_str(&text(json)?).map_err(complaint)?;
+        let spec: PlanSpec =
+            serde_json::from_str(&quote_non_finite(&text(json)?)).map_err(complaint)?;
         let spec = match (size, spec.launches.is_some()) {
             (None, true) => spec,
             (None, false) => *spec.small.ok_or("it has no \"launches\"")?,

@@ -87,6 +87,9 @@ impl Fill {
             Self::Uniform { .. } if !element.is_float() => {
                 Err(format!("a \"uniform\" fill makes floats; for {element} use \"int\""))
             }
+            Self::Uniform { lo, hi, .. } if !(hi.to_f64() - lo.to_f64()).is_finite() => {
+                Err(format!("{lo} to {hi} is not a finite range"))
+            }
             Self::Uniform { lo, hi, seed } => {
                 let fraction = (hash(seed) >> 11) as f64 / (1u64 << 53) as f64;
                 element.encode(Number::Float(lo.to_f64() + (hi.to_f64() - lo.to_f64()) * fraction))

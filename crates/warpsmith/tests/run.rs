@@ -120,6 +120,16 @@ fn launch_files_have_sizes_variables_and_several_launches() {
 }
 
 #[test]
+fn launch_files_may_have_numbers_as_python_writes_them() {
+    let folder = Folder::new("python");
+    let json = r#"{"note": "\"NaN\\", "buffers": {"NaN": {"dtype": "f32", "count": 3.0, "output": true,
+        "fill": {"kind": "list", "values": [Infinity, -Infinity, NaN]}}}, "launches": [{"grid": "1",
+        "block": 3.0, "args": [{"u32": 2}, {"f32": 2}, {"buffer": "NaN"}, {"buffer": "NaN"}]}]}"#;
+    folder.write("k.json", json);
+    folder.expect("run saxpy.ptx --launch k.json", 0, "<<<1, 3>>>\nNaN: 3xf32 = [inf, -inf, NaN]");
+}
+
+#[test]
 fn bad_input_is_explained() {
     let folder = Folder::new("bad");
     for (words, complaint) in [
@@ -143,6 +153,11 @@ fn bad_input_is_explained() {
         (r#"{"buffers": {"x": {}, "x": {}}}"#, "\"x\" is defined twice"),
         (r#"{"launches": [{"args": [{"buffer": "x"}]}]}"#, "launch 1: \"buffers\" has no \"x\""),
         ("{}", "no \"launches\""),
+        (
+            r#"{"launches": [], "buffers": {"x": {"dtype": "f32", "count": 1,
+                "fill": {"kind": "uniform", "lo": 0, "hi": NaN}}}}"#,
+            "0 to NaN is not a finite range",
+        ),
     ] {
         folder.write("bad.json", json);
         folder.expect("run saxpy.ptx --launch bad.json", 2, complaint);
