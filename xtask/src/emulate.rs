@@ -25,7 +25,7 @@ pub fn command() -> Command {
         .arg(option("trace", "Print each instruction with its results").action(ArgAction::SetTrue))
         .arg(paths.help(
             "Judge cases, PTX files that state their result, or folders of either \
-             [default: the core cases under $WARPSMITH_SHARED]",
+             [default: the judge's cases under $WARPSMITH_SHARED]",
         ))
 }
 
@@ -83,7 +83,7 @@ fn select(arguments: &ArgMatches) -> Result<Vec<Test>, String> {
     } else {
         let shared =
             std::env::var_os("WARPSMITH_SHARED").ok_or("set WARPSMITH_SHARED, or give paths")?;
-        tests.extend(Case::tier(Path::new(&shared), "core")?.into_iter().map(Test::Case));
+        tests.extend(Case::all(Path::new(&shared))?.into_iter().map(Test::Case));
     }
     if let Some(only) = arguments.get_many::<String>("only") {
         tests.retain(|test| only.clone().any(|part| test.name().contains(part)));

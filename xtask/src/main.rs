@@ -3,6 +3,7 @@
 mod emulate;
 mod fuzz;
 mod growth;
+mod hazards;
 mod latencies;
 mod mutants;
 
@@ -18,6 +19,7 @@ fn main() -> ExitCode {
         .subcommand(fuzz::server_command())
         .subcommand(growth::command())
         .subcommand(growth::giant_command())
+        .subcommand(hazards::command())
         .subcommand(latencies::command())
         .subcommand(mutants::command())
         .get_matches();
@@ -28,6 +30,7 @@ fn main() -> ExitCode {
         Some(("fuzz-server", arguments)) => fuzz::serve(arguments),
         Some(("growth", arguments)) => growth::run(arguments),
         Some(("giant", arguments)) => growth::write_giant(arguments),
+        Some(("hazards", arguments)) => hazards::run(arguments),
         Some(("latencies", arguments)) => latencies::run(arguments),
         Some(("mutants", arguments)) => mutants::run(arguments),
         _ => unreachable!("clap requires one of the subcommands"),

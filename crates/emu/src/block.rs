@@ -1,9 +1,10 @@
-//! Runs a grid: takes turns among blocks and warps, and keeps the block barriers.
+//! Runs a grid: takes turns among blocks and warps, and keeps their barriers.
 //!
-//! Blocks start in order. A further one is let in whenever those running go a long time without
+//! Clusters start in order, a plain block being a cluster of one. A further one is let in whenever those running go a long time without
 //! one of them ending, so blocks that wait for each other make progress.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use cubin::Kernel;
 use sass::sm90::abi;
@@ -12,23 +13,26 @@ use sass::{Opcode, OperandKind, RZ};
 use crate::device::{Launch, Options, Stats};
 use crate::error::{Error, Result, fail};
 use crate::exec::{self, Arrival, Flow, Step};
-use crate::memory::{self, GlobalMemory};
+use crate::memory::GlobalMemory;
 use crate::program::{Pc, Program};
-use crate::registers::{Accesses, Register, Registers, lanes_of};
+use crate::registers::{Accesses, Register, lanes_of};
+use crate::shared::SharedMemory;
 use crate::warp::{State, Warp};
 
 /// The instructions that a warp may run before the next has its turn.
 const TURN: u32 = 2000;
-/// The rounds of turns after which another block is let in.
+/// The rounds of turns after which another cluster is let in.
 const PATIENCE: u32 = 16;
-const MAX_RESIDENT_BLOCKS: usize = 1024;
+const MAX_RESIDENT_CLUSTERS: usize = 1024;
 
 /// What all blocks of a launch have in common.
 pub struct Grid<'a> {
-    pub program: &'a Program,
+    pub program: &'a Arc<Program>,
     pub entry: Pc,
     pub kernel: &'a Kernel,
     pub launch: &'a Launch<'a>,
+    /// None unless the kernel or the launch asks for clusters.
+    pub cluster: Option<[u32; 3]>,
     pub options: Options,
     pub banks: [&'a [u8]; 5],
     pub shared_bytes: u32,
@@ -48,8 +52,17 @@ struct Barrier {
 struct Block {
     id: [u32; 3],
     warps: Vec<Warp>,
-    shared: Vec<u8>,
     barriers: [Barrier; abi::BLOCK_BARRIERS as usize],
+    /// The registers of each thread that warps have given up and none has taken.
+    spare_registers: u32,
+}
+
+struct Cluster {
+    /// By rank.
+    blocks: Vec<Block>,
+    shared: SharedMemory,
+    /// How often the cluster's barrier has opened.
+    phase: u32,
 }
 
 struct Machine<'a, 'w> {
@@ -64,25 +77,54 @@ pub fn run_grid(
     global: &mut GlobalMemory,
     trace: Option<&mut dyn Write>,
 ) -> Result<Stats> {
-    let [width, height, depth] = grid.launch.grid;
-    let mut waiting =
-        (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
+    let shape = grid.cluster.unwrap_or([1; 3]);
+    let mut waiting = positions([0, 1, 2].map(|axis| grid.launch.grid[axis] / shape[axis]));
     let mut machine = Machine { grid, global, trace, stats: Stats::default() };
-    let mut resident: Vec<Block> = Vec::new();
+    let mut resident: Vec<Cluster> = Vec::new();
     let mut rounds = 0;
     loop {
-        if resident.is_empty() || (rounds >= PATIENCE && resident.len() < MAX_RESIDENT_BLOCKS) {
-            resident.extend(waiting.next().map(|id| Block::new(grid, id)));
+        if resident.is_empty() || (rounds >= PATIENCE && resident.len() < MAX_RESIDENT_CLUSTERS) {
+            resident.extend(waiting.next().map(|id| Cluster::new(grid, id, shape)));
             rounds = 0;
         }
         if resident.is_empty() {
             return Ok(machine.stats);
         }
-        for block in &mut resident {
-            machine.run_round(block)?;
+        for cluster in &mut resident {
+            machine.run_round(cluster)?;
         }
-        resident.retain(|block| block.live_warps() > 0);
+        resident.retain(|cluster| cluster.blocks.iter().any(|block| block.live_warps() > 0));
         rounds += 1;
+    }
+}
+
+/// Every position in a box, with x fastest.
+fn positions([width, height, depth]: [u32; 3]) -> impl Iterator<Item = [u32; 3]> {
+    (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])))
+}
+
+impl Cluster {
+    fn new(grid: &Grid<'_>, id: [u32; 3], shape: [u32; 3]) -> Self {
+        let block = |within: [u32; 3]| {
+            Block::new(grid, [0, 1, 2].map(|axis| id[axis] * shape[axis] + within[axis]))
+        };
+        let blocks: Vec<_> = positions(shape).map(block).collect();
+        let shared = SharedMemory::new(Arc::clone(grid.program), blocks.len(), grid.shared_bytes);
+        Self { blocks, shared, phase: 0 }
+    }
+
+    fn release_barrier(&mut self) {
+        let mut warps = self.blocks.iter().flat_map(|block| &block.warps);
+        if warps.all(|warp| warp.live == 0 || warp.cluster_phase == Some(self.phase)) {
+            self.phase += 1;
+        }
+        for warp in self.blocks.iter_mut().flat_map(|block| &mut block.warps) {
+            for part in warp.parts.iter_mut().filter(|part| part.state == State::ClusterBarrier) {
+                if warp.cluster_phase.take_if(|phase| *phase < self.phase).is_some() {
+                    part.state = State::Ready;
+                }
+            }
+        }
     }
 }
 
@@ -91,16 +133,10 @@ impl Block {
         let threads: u32 = grid.launch.block.iter().product();
         let warp = |index: u32| {
             let live = u32::MAX >> 32u32.saturating_sub(threads - 32 * index);
-            // Slack lets a tuple that crosses the limit be read before it is reported.
-            let registers = Registers::new(grid.kernel.registers as usize + 4, index as usize);
-            Warp::new(index, live, grid.entry, registers)
+            Warp::new(index, live, grid.entry, grid.kernel.registers)
         };
-        Self {
-            id,
-            warps: (0..threads.div_ceil(32)).map(warp).collect(),
-            shared: memory::garbage_bytes(grid.shared_bytes.next_multiple_of(16) as usize),
-            barriers: Default::default(),
-        }
+        let warps = (0..threads.div_ceil(32)).map(warp).collect();
+        Self { id, warps, barriers: Default::default(), spare_registers: 0 }
     }
 
     fn live_warps(&self) -> u32 {
@@ -130,32 +166,38 @@ impl Block {
 }
 
 impl Machine<'_, '_> {
-    /// Gives each warp of the block one turn.
-    fn run_round(&mut self, block: &mut Block) -> Result {
+    /// Gives each warp of the cluster one turn.
+    fn run_round(&mut self, cluster: &mut Cluster) -> Result {
         let before = self.stats.warp_instructions;
-        for index in 0..block.warps.len() {
-            for _ in 0..TURN {
-                let Some(part) = self.pick(&block.warps[index]) else { break };
-                let (pc, lanes) =
-                    (block.warps[index].parts[part].pc, block.warps[index].parts[part].lanes);
-                match self.step(block, index, part) {
-                    Ok(Flow::Yield) => break,
-                    Ok(_) => {}
-                    Err(Error { kind, message }) => {
-                        let (text, name) =
-                            (self.grid.program.describe(pc), self.grid.program.routine_name(pc));
-                        let place =
-                            format!("block {:?}, warp {index}, lanes {lanes:#010x}", block.id);
-                        return Err(Error {
-                            kind,
-                            message: format!("`{text}`: {message} (in {name}, {place})"),
-                        });
-                    }
-                }
+        for rank in 0..cluster.blocks.len() {
+            for index in 0..cluster.blocks[rank].warps.len() {
+                self.take_turn(cluster, rank, index)?;
             }
         }
         if self.stats.warp_instructions == before {
-            fail!(Deadlock, "in block {:?}: {}", block.id, self.describe_waits(block));
+            let blocks = cluster.blocks.iter().filter(|block| block.live_warps() > 0);
+            let waits = blocks.map(|b| format!("in block {:?}: {}", b.id, self.describe_waits(b)));
+            fail!(Deadlock, "{}", waits.collect::<Vec<_>>().join("; "));
+        }
+        Ok(())
+    }
+
+    fn take_turn(&mut self, cluster: &mut Cluster, rank: usize, index: usize) -> Result {
+        for _ in 0..TURN {
+            let (id, warp) = (cluster.blocks[rank].id, &cluster.blocks[rank].warps[index]);
+            let Some(part) = self.pick(warp) else { break };
+            let (pc, lanes) = (warp.parts[part].pc, warp.parts[part].lanes);
+            match self.step(cluster, rank, index, part) {
+                Ok(Flow::Yield | Flow::Poll) => break,
+                Ok(_) => {}
+                Err(Error { kind, message }) => {
+                    let (text, name) =
+                        (self.grid.program.describe(pc), self.grid.program.routine_name(pc));
+                    let place = format!("block {id:?}, warp {index}, lanes {lanes:#010x}");
+                    let message = format!("`{text}`: {message} (in {name}, {place})");
+                    return Err(Error { kind, message });
+                }
+            }
         }
         Ok(())
     }
@@ -176,7 +218,14 @@ impl Machine<'_, '_> {
         ready.find(|part| !is_at_barrier(part)).or(Some(first))
     }
 
-    fn step(&mut self, block: &mut Block, index: usize, part: usize) -> Result<Flow> {
+    fn step(
+        &mut self,
+        cluster: &mut Cluster,
+        rank: usize,
+        index: usize,
+        part: usize,
+    ) -> Result<Flow> {
+        let block = &mut cluster.blocks[rank];
         let (grid, warp) = (self.grid, &mut block.warps[index]);
         let (pc, active) = (warp.parts[part].pc, warp.parts[part].lanes);
         let instruction = grid.program.fetch(pc)?;
@@ -185,11 +234,12 @@ impl Machine<'_, '_> {
         if self.stats.warp_instructions > grid.options.instruction_limit {
             fail!(Runaway, "still running after {} instructions", grid.options.instruction_limit);
         }
+        let limit = warp.register_limit;
         for operand in instruction.dsts.iter().chain(&instruction.srcs) {
             if let OperandKind::Reg(number) = operand.kind
                 && number != RZ
             {
-                check_declared(grid.kernel, number.into())?;
+                check_declared(limit, number.into())?;
             }
         }
         let mut step = Step {
@@ -200,14 +250,16 @@ impl Machine<'_, '_> {
             accesses: Accesses::default(),
             warp,
             block_id: block.id,
-            shared: &mut block.shared,
+            rank: rank as u32,
+            shared: &mut cluster.shared,
+            spare_registers: &mut block.spare_registers,
             global: self.global,
             clock: self.stats.stall_cycles,
         };
         let flow = step.execute()?;
         let accesses = step.accesses;
         let touched = accesses.reads | accesses.writes;
-        touched.highest_general().map_or(Ok(()), |highest| check_declared(grid.kernel, highest))?;
+        touched.highest_general().map_or(Ok(()), |highest| check_declared(limit, highest))?;
         if let Some(trace) = &mut self.trace {
             let (text, results) = (grid.program.describe(pc), describe_results(warp, &accesses));
             // A trace that cannot be written, as into a closed pipe, is no reason to stop.
@@ -226,6 +278,17 @@ impl Machine<'_, '_> {
         if matches!(flow, Flow::Barrier(_) | Flow::Exit { .. }) {
             block.release_barriers();
         }
+        if matches!(flow, Flow::Exit { .. }) && block.live_warps() == 0 {
+            cluster.shared.note_exit(rank as u32);
+        }
+        if let Flow::ClusterArrival = flow {
+            block.warps[index].cluster_phase = Some(cluster.phase);
+        }
+        if grid.cluster.is_some()
+            && matches!(flow, Flow::ClusterArrival | Flow::ClusterWait | Flow::Exit { .. })
+        {
+            cluster.release_barrier();
+        }
         Ok(flow)
     }
 
@@ -243,9 +306,9 @@ impl Machine<'_, '_> {
     }
 }
 
-fn check_declared(kernel: &Kernel, register: u32) -> Result {
-    if register + abi::RESERVED_REGISTERS >= kernel.registers {
-        let (needed, declared) = (register + abi::RESERVED_REGISTERS + 1, kernel.registers);
+fn check_declared(declared: u32, register: u32) -> Result {
+    if register + abi::RESERVED_REGISTERS >= declared {
+        let needed = register + abi::RESERVED_REGISTERS + 1;
         fail!(Illegal, "R{register} needs {needed} registers, but the kernel declares {declared}");
     }
     Ok(())

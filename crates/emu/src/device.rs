@@ -1,6 +1,7 @@
 //! The driver's part: loading a module, managing memory, and checking and starting launches.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use cubin::{Kernel, Module, Space, Symbol};
 use sass::sm90::abi;
@@ -13,6 +14,7 @@ use crate::program::Program;
 const BUFFER_ALIGN: u64 = 256;
 const MAX_VARIABLE_BYTES: u64 = 1 << 32;
 const MAX_STACK_BYTES: u32 = 512 * 1024;
+const MAX_CLUSTER_BLOCKS: u64 = 16;
 const MULTIPROCESSORS: u32 = 132;
 
 /// How a [`Device`] behaves.
@@ -33,12 +35,14 @@ impl Default for Options {
     }
 }
 
-/// The arguments of `cuLaunchKernel`.
+/// The arguments of `cuLaunchKernelEx`.
 #[derive(Clone, Debug)]
 pub struct Launch<'a> {
     pub kernel: &'a str,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// The blocks in a cluster, if the launch and not the kernel says so.
+    pub cluster: Option<[u32; 3]>,
     pub dynamic_shared_bytes: u32,
     /// The bytes of each parameter.
     pub args: &'a [Vec<u8>],
@@ -56,7 +60,7 @@ pub struct Stats {
 /// An emulated GPU with one module loaded.
 pub struct Device {
     module: Module,
-    program: Program,
+    program: Arc<Program>,
     options: Options,
     memory: GlobalMemory,
     /// The generic address of each variable.
@@ -93,7 +97,7 @@ impl Device {
                 Space::Global => memory.allocate(vec![0; variable.size as usize], align),
             });
         }
-        let program = Program::new(&module, &variables)?;
+        let program = Arc::new(Program::new(&module, &variables)?);
         let mut device = Self {
             module,
             program,
@@ -176,6 +180,7 @@ impl Device {
             entry: self.program.entry(index),
             kernel,
             launch,
+            cluster: launch.cluster.or(kernel.cluster_shape),
             options: self.options,
             banks: [&driver_bank, &[], &kernel.constants, &user_bank, &addresses],
             shared_bytes: kernel.shared_bytes + launch.dynamic_shared_bytes,
@@ -202,11 +207,13 @@ impl Device {
         put(abi::CONSTANT_BASE, &pair(self.user_bank));
         put(abi::NSMID, &[MULTIPROCESSORS]);
         put(abi::RESERVED_SHARED_SIZE, &[abi::RESERVED_SHARED_BYTES]);
-        put(abi::IS_EXPLICIT_CLUSTER, &[kernel.cluster_shape.is_some().into()]);
-        put(abi::CLUSTER_NCTAID, &[1; 3]);
-        put(abi::CLUSTER_RECIPROCALS, &[1f32.to_bits(); 3]);
-        put(abi::NCLUSTERID, &launch.grid);
-        put(abi::CLUSTER_NCTARANK, &[1]);
+        let explicit = launch.cluster.or(kernel.cluster_shape);
+        let cluster = explicit.unwrap_or([1; 3]);
+        put(abi::IS_EXPLICIT_CLUSTER, &[explicit.is_some().into()]);
+        put(abi::CLUSTER_NCTAID, &cluster);
+        put(abi::CLUSTER_RECIPROCALS, &cluster.map(|n| reciprocal_above(n).to_bits()));
+        put(abi::NCLUSTERID, &[0, 1, 2].map(|axis| launch.grid[axis] / cluster[axis]));
+        put(abi::CLUSTER_NCTARANK, &[cluster.iter().product()]);
         put(abi::CURRENT_GRAPH_EXEC, &pair(0));
         put(abi::PARAMETER_ADDRESS, &pair(self.driver_bank + base as u64));
         put(abi::GLOBAL_DESCRIPTOR, &pair(memory::DESCRIPTOR));
@@ -215,6 +222,12 @@ impl Device {
         }
         bank
     }
+}
+
+/// Rounded up, so that a multiple of `n` times it does not fall short of the quotient.
+fn reciprocal_above(n: u32) -> f32 {
+    let nearest = 1.0 / n as f32;
+    if f64::from(nearest) * f64::from(n) < 1.0 { nearest.next_up() } else { nearest }
 }
 
 /// Refuses what the driver would refuse.
@@ -239,8 +252,22 @@ fn check(kernel: &Kernel, launch: &Launch<'_>) -> Result {
     if shared > u64::from(abi::SHARED_BYTES_PER_SM - abi::RESERVED_SHARED_BYTES) {
         fail!(Launch, "'{name}' asks for {shared} bytes of shared memory");
     }
-    if kernel.cluster_shape.is_some_and(|shape| volume(shape) > 1) {
-        fail!(Unsupported, "'{name}' runs in clusters of several blocks");
+    match launch.cluster.or(kernel.cluster_shape) {
+        None if kernel.explicit_cluster => fail!(Launch, "'{name}' must be given a cluster shape"),
+        None => {}
+        Some(shape) => {
+            let most = kernel.max_cluster_rank.map_or(MAX_CLUSTER_BLOCKS, u64::from);
+            if volume(shape) > most.min(MAX_CLUSTER_BLOCKS)
+                || kernel.cluster_shape.is_some_and(|required| required != shape)
+                || (0..3).any(|axis| !launch.grid[axis].is_multiple_of(shape[axis]))
+            {
+                fail!(
+                    Launch,
+                    "'{name}' cannot run {:?} blocks in clusters of {shape:?}",
+                    launch.grid
+                );
+            }
+        }
     }
     let wanted: Vec<usize> = kernel.params.iter().map(|param| param.size as usize).collect();
     let given: Vec<usize> = launch.args.iter().map(Vec::len).collect();

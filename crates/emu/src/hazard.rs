@@ -9,15 +9,17 @@ use std::collections::VecDeque;
 use sass::{Instruction, Opcode, OperandKind, RZ, sm90};
 
 use crate::error::{Result, fail};
-use crate::latency::{self, End, Queue, Unit};
+use crate::latency::{self, End, Pipe, Queue, Unit};
 use crate::program::{Pc, Program};
 use crate::registers::{Accesses, Register, RegisterSet};
+use crate::warpgroup::Products;
 
 /// A fixed-latency instruction whose results may not be there yet.
 #[derive(Clone, PartialEq)]
 struct Recent {
     pc: Pc,
     time: u64,
+    pipe: Pipe,
     lanes: u32,
     reads: RegisterSet,
     writes: RegisterSet,
@@ -58,6 +60,7 @@ pub struct Timeline {
     /// In the order of issue.
     pending: Vec<Pending>,
     cache: Vec<Cached>,
+    products: Products,
 }
 
 /// The instruction being checked.
@@ -92,17 +95,22 @@ impl Timeline {
         self.check_reuse(&issue, pc)?;
 
         let Accesses { lanes, reads, writes, .. } = *accesses;
+        let describe = |pc| format!("`{}`", program.describe(pc));
+        if let Err(problem) = self.products.issue((pc, instruction), [reads, writes], describe) {
+            fail!(Hazard, "{problem}");
+        }
         match unit {
-            Unit::Fixed(_) if writes.is_empty() => {}
-            Unit::Fixed(_) => self.recent.push_back(Recent { pc, time, lanes, reads, writes }),
+            Unit::Fixed(pipe) if writes.is_empty() && pipe != Pipe::Warpgroup => {}
+            Unit::Fixed(pipe) => {
+                self.recent.push_back(Recent { pc, time, pipe, lanes, reads, writes })
+            }
             Unit::Variable(queue) => self.enqueue(Pending {
                 pc,
                 time,
                 queue,
                 lanes,
                 path: active,
-                // Predicates and uniform registers are read at issue.
-                reads: reads.general_only(),
+                reads: queue.late_sources(reads),
                 writes,
                 read_scoreboard: control.read_scoreboard,
                 write_scoreboard: control.write_scoreboard,
@@ -112,8 +120,12 @@ impl Timeline {
         if instruction.opcode == Opcode::Depbar {
             self.depbar(instruction);
         }
-        self.now += u64::from(control.stall.max(1));
-        while self.recent.front().is_some_and(|old| self.now - old.time >= latency::LONGEST) {
+        self.now += latency::stall(control);
+        while self
+            .recent
+            .front()
+            .is_some_and(|old| self.now - old.time >= latency::longest(old.pipe))
+        {
             self.recent.pop_front();
         }
         Ok(())
@@ -130,6 +142,7 @@ impl Timeline {
         }
         self.now = now;
         self.cache.clear();
+        self.products.absorb(&other.products);
         other.recent.retain(|recent| !self.recent.contains(recent));
         self.recent.append(&mut other.recent);
         self.recent.make_contiguous().sort_by_key(|recent| recent.time);
@@ -207,12 +220,18 @@ impl Timeline {
         let touched = reads | conditions | writes;
         let new = End { instruction: issue.instruction, unit: issue.unit };
         for old in &self.recent {
-            if (old.writes & touched).is_empty() && (old.reads & writes).is_empty() {
+            let is_paced = matches!(old.pipe, Pipe::Tensor | Pipe::Warpgroup);
+            if !is_paced && (old.writes & touched).is_empty() && (old.reads & writes).is_empty() {
                 continue;
             }
             let (gap, common) = (self.now - old.time, old.lanes & lanes);
             let instruction = issue.program.fetch(old.pc)?;
             let earlier = End { instruction, unit: latency::unit(instruction) };
+            let needed = latency::between(earlier, new);
+            if gap < needed {
+                let other = issue.program.describe(old.pc);
+                fail!(Hazard, "issues {gap} cycles after `{other}`; {needed} are needed");
+            }
             let check = |verb: &str, register: Register, action: &str, needed: u64| {
                 if gap < needed {
                     let other = issue.program.describe(old.pc);

@@ -5,12 +5,11 @@
 //! kernels and in library code; a pair that never occurs there takes the figure of its nearest
 //! relative. They show what is safe, not what the silicon needs.
 
-use sass::{Instruction, Opcode, Operand, OperandKind};
+use sass::mods::{MmaShape, Sparse};
+use sass::{Control, Instruction, Opcode, Operand, OperandKind};
 
-use crate::registers::Register;
+use crate::registers::{Register, RegisterSet};
 
-/// No fixed latency is longer than this.
-pub const LONGEST: u64 = 14;
 /// A wait sees a scoreboard only this long after it was raised.
 pub const SCOREBOARD_DELAY: u64 = 2;
 /// Instructions that read predicates as they issue see a write this late.
@@ -26,6 +25,10 @@ pub enum Pipe {
     Half,
     /// f64 arithmetic, and `HFMA2.MMA`.
     Double,
+    /// `HMMA`, `IMMA` and `BMMA`.
+    Tensor,
+    /// A warpgroup's multiplications and their fences. [`Products`](crate::Products) guards the results.
+    Warpgroup,
     Vote,
     Uniform,
     /// Writes a uniform register without passing through the uniform ALU.
@@ -47,8 +50,15 @@ pub enum Queue {
     Constant,
     /// `REDUX`.
     Reduction,
+    /// `S2UR`.
     SpecialRegister,
     Barrier,
+    /// `DMMA`.
+    DoubleTensor,
+    /// Bulk copies and `SYNCS.EXCH`, which read even their uniform registers late.
+    Bulk,
+    /// The other `SYNCS`.
+    Mbarrier,
     Other,
 }
 
@@ -59,7 +69,8 @@ impl Queue {
     pub fn read_order(self) -> Option<Self> {
         match self {
             Self::Memory | Self::Shared | Self::Constant => Some(Self::Memory),
-            Self::Transcendental | Self::Reduction => Some(self),
+            Self::Transcendental | Self::Reduction | Self::DoubleTensor => Some(self),
+            Self::Bulk | Self::Mbarrier => Some(self),
             Self::SpecialRegister | Self::Barrier | Self::Other => None,
         }
     }
@@ -68,10 +79,15 @@ impl Queue {
     pub fn write_order(self) -> Option<Self> {
         match self {
             Self::Shared | Self::Transcendental | Self::Reduction => Some(self),
-            Self::Memory | Self::Constant | Self::SpecialRegister | Self::Barrier | Self::Other => {
-                None
-            }
+            Self::DoubleTensor | Self::Mbarrier | Self::SpecialRegister => Some(self),
+            Self::Memory | Self::Constant | Self::Barrier => None,
+            Self::Bulk | Self::Other => None,
         }
+    }
+
+    /// Those of an instruction's sources that it reads some time after it issues.
+    pub fn late_sources(self, sources: RegisterSet) -> RegisterSet {
+        if self == Self::Bulk { sources.without_predicates() } else { sources.general_only() }
     }
 }
 
@@ -87,14 +103,16 @@ pub fn unit(instruction: &Instruction) -> Unit {
     match instruction.opcode {
         Iadd3 | Lea | Lop3 | Plop3 | Plop3Sign | Shf | Prmt | Sel | Fsel | Mov | Isetp | Vimnmx
         | Vimnmx3 | Viaddmnmx | Iabs | Vabsdiff | Vabsdiff4 | Sgxt | Bmsk | P2r | R2p | Fsetp
-        | Fset | Fmnmx | I2fp | F2fp | F2ip | I2i | I2ip | Cs2r | Lepc => Fixed(Pipe::Alu),
+        | Fset | Fmnmx | I2fp | F2fp | F2ip | I2i | I2ip | Cs2r | Lepc | Rpcmov => Fixed(Pipe::Alu),
         Fadd | Fmul | Ffma | Imad | Idp | Viadd => Fixed(Pipe::Fma),
         ImadWide | ImadHi => Fixed(Pipe::Wide),
         Hadd2 | Hadd2F32 | Hmul2 | Hfma2 | Hmnmx2 | Vhmnmx | Hset2 | Hsetp2 => Fixed(Pipe::Half),
         Dadd | Dmul | Dfma | Dsetp | Hfma2Mma => Fixed(Pipe::Double),
+        Hmma | Imma | Bmma => Fixed(Pipe::Tensor),
+        Hgmma | Qgmma | Igmma | Bgmma | WarpgroupArrive | WarpgroupDepbar => Fixed(Pipe::Warpgroup),
         Vote => Fixed(Pipe::Vote),
         Uiadd3 | Uimad | UimadWide | Ulea | Ulop3 | Uplop3 | Ushf | Uprmt | Usel | Uisetp
-        | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur => Fixed(Pipe::Uniform),
+        | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur | Ur2up | Uiadd3Wide => Fixed(Pipe::Uniform),
         Umov | Uldc => Fixed(Pipe::UniformMove),
         Voteu | Elect => Fixed(Pipe::Voteu),
         R2ur => Fixed(Pipe::R2ur),
@@ -103,14 +121,37 @@ pub fn unit(instruction: &Instruction) -> Unit {
         | Acqbulk => Fixed(Pipe::Control),
 
         Ldg | Stg | Ldl | Stl | Ld | St | Atomg | Atom | Red | Qspc | Cctl | Cctll | CctlIvall
-        | Membar | Errbar | Cgaerrbar => Variable(Queue::Memory),
-        Lds | Sts | Atoms | Shfl => Variable(Queue::Shared),
+        | Membar | Errbar | Cgaerrbar | Ldgmc | Ldgsts | Ldgdepbar | Arrives | Stas | Redas => {
+            Variable(Queue::Memory)
+        }
+        Lds | Sts | Atoms | Shfl | Ldsm | Stsm | Movm => Variable(Queue::Shared),
         Mufu | F2f | F2i | I2f | Frnd | Popc | Flo | Brev | Fchk => Variable(Queue::Transcendental),
         Ldc => Variable(Queue::Constant),
-        S2r | S2ur => Variable(Queue::SpecialRegister),
+        S2ur => Variable(Queue::SpecialRegister),
         Bar => Variable(Queue::Barrier),
         Redux => Variable(Queue::Reduction),
-        _ => Variable(Queue::Other),
+        Dmma => Variable(Queue::DoubleTensor),
+        Ublkcp | Ublkred | Ublkpf | Utmaldg | Utmastg | Utmaredg | Utmapf | Utmacctl
+        | Utmacmdflush | SyncsExch => Variable(Queue::Bulk),
+        SyncsArrive | SyncsPhasechk | SyncsInvalidate => Variable(Queue::Mbarrier),
+        S2r | B2r | Match | Bmov | Fence | Usetmaxreg => Variable(Queue::Other),
+    }
+}
+
+pub fn is_warpgroup_product(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::Hgmma | Opcode::Qgmma | Opcode::Igmma | Opcode::Bgmma)
+}
+
+/// The least time until the next issue. A stall count of 0 drains the pipes.
+pub fn stall(control: Control) -> u64 {
+    if control.stall == 0 { longest(Pipe::Tensor) } else { control.stall.into() }
+}
+
+/// No gap after an instruction of this pipe is longer.
+pub fn longest(pipe: Pipe) -> u64 {
+    match pipe {
+        Pipe::Tensor => 24,
+        _ => 14,
     }
 }
 
@@ -125,10 +166,52 @@ impl End<'_> {
     fn is(&self, pipe: Pipe) -> bool {
         self.unit == Unit::Fixed(pipe)
     }
+
+    /// Whether it multiplies a warp's matrices.
+    fn is_mma(&self) -> bool {
+        self.is(Pipe::Tensor) || self.unit == Unit::Variable(Queue::DoubleTensor)
+    }
+
+    /// A tensor core takes two registers of A at a time.
+    fn has_two_passes(&self) -> bool {
+        self.is(Pipe::Tensor)
+            && sass::sm90::src_width(self.instruction.opcode, self.instruction.mods, 0) == 4
+    }
+
+    /// From a tensor core's issue until the ALU may use its result.
+    fn tensor_latency(&self) -> u64 {
+        match self.instruction.mods.get::<MmaShape>().rows_and_depth() {
+            (8, _) => 13,
+            _ if self.has_two_passes() => 24,
+            _ => 16,
+        }
+    }
 }
 
 fn names(operand: Option<&Operand>, register: u8) -> bool {
     operand.is_some_and(|operand| operand.kind == OperandKind::Reg(register))
+}
+
+/// From one issue to the next, whatever their registers.
+pub fn between(first: End<'_>, second: End<'_>) -> u64 {
+    let (opcode, next) = (first.instruction.opcode, second.instruction.opcode);
+    match opcode {
+        _ if first.is(Pipe::Tensor) && second.is(Pipe::Tensor) => {
+            4 + 2
+                * (u64::from(first.has_two_passes())
+                    + u64::from(first.instruction.mods.has(Sparse)))
+        }
+        _ if !first.is(Pipe::Warpgroup) => 1,
+        Opcode::WarpgroupArrive if is_warpgroup_product(next) => 6,
+        Opcode::WarpgroupDepbar => 2,
+        _ if is_warpgroup_product(opcode)
+            && second.is(Pipe::Warpgroup)
+            && next != Opcode::WarpgroupArrive =>
+        {
+            3
+        }
+        _ => 1,
+    }
 }
 
 /// From a write to a use as a guard or as a branch's condition.
@@ -155,6 +238,17 @@ fn general(producer: End<'_>, consumer: End<'_>, register: u8) -> u64 {
     let is_factor = names(sources.first(), register) || names(sources.get(1), register);
     let is_memory = |queue| matches!(queue, Queue::Memory | Queue::Shared | Queue::Barrier);
     let latency = match (producer.unit, consumer.unit) {
+        (Unit::Fixed(Warpgroup), _) => 1,
+        (Unit::Fixed(Double), Unit::Fixed(Warpgroup)) => 14,
+        (_, Unit::Fixed(Warpgroup)) if !producer.is(Tensor) => 10,
+        (Unit::Fixed(Tensor), _) if consumer.is_mma() => producer.tensor_latency().max(14),
+        (Unit::Fixed(Tensor), Unit::Variable(queue)) if is_memory(queue) => {
+            producer.tensor_latency() - 1
+        }
+        (Unit::Fixed(Tensor), Unit::Variable(_)) => producer.tensor_latency() - 2,
+        (Unit::Fixed(Tensor), _) => producer.tensor_latency(),
+        (Unit::Fixed(Double), _) if consumer.is_mma() => 11,
+        _ if consumer.is_mma() => 7,
         (Unit::Fixed(Double), Unit::Fixed(Double)) => 8,
         (Unit::Fixed(Double), Unit::Variable(queue)) if is_memory(queue) => 7,
         (Unit::Fixed(Double), Unit::Variable(_) | Unit::Fixed(Control | R2ur)) => 6,
@@ -192,6 +286,7 @@ fn uniform(producer: End<'_>, consumer: End<'_>) -> u64 {
         _ if !producer.is(Pipe::Uniform) => 2,
         Unit::Fixed(Pipe::Uniform) => 4,
         Unit::Fixed(Pipe::UniformMove) => 7,
+        Unit::Fixed(Pipe::Warpgroup) => 9,
         Unit::Fixed(_) => 6,
         Unit::Variable(_) => 9,
     }
@@ -201,6 +296,8 @@ fn uniform(producer: End<'_>, consumer: End<'_>) -> u64 {
 pub fn before_second_write(first: End<'_>, second: End<'_>) -> u64 {
     use Pipe::*;
     match (first.unit, second.unit) {
+        (Unit::Fixed(Tensor), Unit::Fixed(_)) => first.tensor_latency(),
+        (Unit::Fixed(Tensor), Unit::Variable(_)) => first.tensor_latency() - 2,
         (Unit::Fixed(Double), Unit::Fixed(Alu | Fma | Wide | Half | Vote)) => 6,
         (Unit::Fixed(Uniform | R2ur), Unit::Fixed(UniformMove)) => 7,
         (Unit::Fixed(R2ur), Unit::Fixed(Uniform)) => 7,
@@ -210,5 +307,10 @@ pub fn before_second_write(first: End<'_>, second: End<'_>) -> u64 {
 
 /// From a read to a write, which must not land before the read.
 pub fn before_overwrite(reader: End<'_>, writer: End<'_>) -> u64 {
-    if reader.is(Pipe::Uniform) && writer.is(Pipe::UniformMove) { 3 } else { 1 }
+    use Pipe::*;
+    match (reader.unit, writer.unit) {
+        (Unit::Fixed(Uniform), Unit::Fixed(UniformMove)) => 3,
+        (_, Unit::Fixed(Alu | Fma | Wide | Half | Vote)) if reader.has_two_passes() => 7,
+        _ => 1,
+    }
 }

@@ -10,6 +10,8 @@ const FIRST_SLOT: u64 = 0x7000_0000_0000 >> SLOT_SHIFT;
 pub const SHARED_WINDOW: u64 = 0x6f01_0000_0000;
 pub const LOCAL_WINDOW: u64 = 0x6f02_fe00_0000;
 const WINDOW_BYTES: u64 = 1 << 24;
+/// The shared window shows each block of a cluster.
+const CLUSTER_BYTES: u64 = 16 * WINDOW_BYTES;
 /// The stack grows down from this local address.
 pub const STACK_TOP: u32 = 0xff_fdc0;
 /// What the driver leaves in bank 0 for `desc[URn]`. Any value would do.
@@ -31,11 +33,16 @@ pub enum Place {
 impl Place {
     pub fn of_generic(address: u64) -> Self {
         match (address.wrapping_sub(SHARED_WINDOW), address.wrapping_sub(LOCAL_WINDOW)) {
-            (offset @ ..WINDOW_BYTES, _) => Self::Shared(offset as u32),
+            (offset @ ..CLUSTER_BYTES, _) => Self::Shared(offset as u32),
             (_, offset @ ..WINDOW_BYTES) => Self::Local(offset as u32),
             _ => Self::Global(address),
         }
     }
+}
+
+/// Where a shared address lies when the 16-byte pieces of rows of `width` bytes are swizzled.
+pub fn swizzled(address: u32, width: u32) -> u32 {
+    address ^ address >> 3 & (width - 16)
 }
 
 pub fn garbage_bytes(count: usize) -> Vec<u8> {

@@ -49,6 +49,13 @@ impl Registers {
         let uniform_predicates = predicates.map(|mask| mask & 0x100 != 0);
         Self { general: (0..count).map(row).collect(), uniform, predicates, uniform_predicates }
     }
+
+    /// Drops the general registers from `count` on, or adds some full of garbage.
+    pub fn resize(&mut self, count: u32) {
+        self.general.truncate(count as usize);
+        let rows = self.general.len()..count as usize;
+        self.general.extend(rows.map(|row| std::array::from_fn(|lane| garbage(row << 5 | lane))));
+    }
 }
 
 /// A register of any file.
@@ -115,6 +122,11 @@ impl RegisterSet {
 
     pub fn general_only(mut self) -> Self {
         self.0[4..].fill(0);
+        self
+    }
+
+    pub fn without_predicates(mut self) -> Self {
+        self.0[5] = 0;
         self
     }
 

@@ -3,6 +3,7 @@
 //! Parts merge only when released by the same `BSYNC` or `WARPSYNC`, never by meeting at an address.
 //! The last ready part runs until it blocks, exits or yields.
 
+use crate::groups::Groups;
 use crate::hazard::Timeline;
 use crate::program::Pc;
 use crate::registers::{Lanes, Registers, has_lane, lanes_of, lanes_where};
@@ -26,6 +27,7 @@ pub enum State {
     Bsync(u8),
     Warpsync(Rendezvous),
     BlockBarrier(u8),
+    ClusterBarrier,
 }
 
 /// Threads of a warp that run in step.
@@ -63,15 +65,27 @@ pub struct Warp {
     pub resume: Lanes<Option<Pc>>,
     /// The count and the truth that the last reducing `BAR` gave.
     pub reduction: (u32, bool),
+    /// What `RPCMOV` has left, low word first.
+    pub return_address: [Lanes; 2],
+    /// The registers that the kernel declares, until `USETMAXREG` changes that.
+    pub register_limit: u32,
+    /// The phase of the cluster's barrier that the warp has arrived in and not yet waited for.
+    pub cluster_phase: Option<u32>,
+    /// Unfinished `LDGSTS`.
+    pub copies: Groups,
+    /// Unfinished bulk copies to global memory.
+    pub bulk_stores: Groups,
+    /// Multiplications that may still be reading shared memory.
+    pub products: Groups,
 }
 
 impl Warp {
-    pub fn new(index: u32, live: u32, entry: Pc, registers: Registers) -> Self {
+    pub fn new(index: u32, live: u32, entry: Pc, register_limit: u32) -> Self {
         let part =
             Part { lanes: live, pc: entry, state: State::Ready, timeline: Timeline::default() };
         Self {
             index,
-            registers,
+            registers: Registers::new(register_limit as usize, index as usize),
             local: Vec::new(),
             live,
             parts: vec![part],
@@ -80,6 +94,12 @@ impl Warp {
             targets: [0; 32],
             resume: [None; 32],
             reduction: (0, false),
+            return_address: [[0; 32]; 2],
+            register_limit,
+            cluster_phase: None,
+            copies: Groups::default(),
+            bulk_stores: Groups::default(),
+            products: Groups::default(),
         }
     }
 
@@ -123,6 +143,11 @@ impl Warp {
         self.parts[part].state = State::Yielded;
         self.parts[..=part].rotate_right(1);
         self.release();
+    }
+
+    /// Lets every other part run first, but still holds up the barriers that it belongs to.
+    pub fn pause(&mut self, part: usize) {
+        self.parts[..=part].rotate_right(1);
     }
 
     /// Takes `lanes` out of a convergence barrier. Threads outside their set, such as those in an

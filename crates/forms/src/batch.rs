@@ -116,6 +116,7 @@ impl<'m, 'f> Bench<'m, 'f> {
             kernel: &format!("k{index}"),
             grid: [threads.div_ceil(BLOCK) as u32, 1, 1],
             block: [threads.min(BLOCK) as u32, 1, 1],
+            cluster: None,
             dynamic_shared_bytes: 0,
             args: &args,
         })?;

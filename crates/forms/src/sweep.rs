@@ -66,7 +66,14 @@ fn sweep_form(
             let args: Vec<_> =
                 [(first as u32).to_le_bytes().to_vec()].into_iter().chain(words).collect();
             let (grid, block) = ([CHUNK as u32 / BLOCK, 1, 1], [BLOCK, 1, 1]);
-            module.launch(&Launch { kernel, grid, block, dynamic_shared_bytes: 0, args: &args })
+            module.launch(&Launch {
+                kernel,
+                grid,
+                block,
+                cluster: None,
+                dynamic_shared_bytes: 0,
+                args: &args,
+            })
         };
         launch(&modules[0], "sweep", &outputs[..1])?;
         launch(&modules[1], "sweep", &outputs[1..])?;

@@ -80,6 +80,7 @@ pub fn interpret(ptx: &str) -> Result<Vec<u32>, interp::Error> {
         kernel: "k",
         grid: [1; 3],
         block: [THREADS, 1, 1],
+        cluster: None,
         dynamic_shared_bytes: 0,
         args: &[out.to_le_bytes().to_vec()],
     })?;
@@ -93,6 +94,7 @@ pub(crate) fn launch(device: &mut emu::Device, index: usize) -> Result<Vec<u8>, 
         kernel: &kernel_name(index),
         grid: [1; 3],
         block: [THREADS, 1, 1],
+        cluster: None,
         dynamic_shared_bytes: 0,
         args: &[out.to_le_bytes().to_vec()],
     };

@@ -14,6 +14,26 @@ const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 pub type Handle = *mut c_void;
 pub type Status = c_int;
 
+/// `CUlaunchAttribute`, holding a cluster's shape.
+#[repr(C, align(8))]
+pub struct ClusterAttribute {
+    pub id: c_int,
+    pub gap: c_int,
+    pub shape: [c_uint; 3],
+    pub rest: [c_uint; 13],
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: Handle,
+    pub attributes: *const ClusterAttribute,
+    pub attribute_count: c_uint,
+}
+
 macro_rules! entry_points {
     ($($field:ident = $symbol:literal ($($parameter:ty),*);)*) => {
         pub struct Driver {
@@ -54,9 +74,16 @@ entry_points! {
     function = "cuModuleGetFunction" (*mut Handle, Handle, *const c_char);
     variable = "cuModuleGetGlobal_v2" (*mut u64, *mut usize, Handle, *const c_char);
     set_function_attribute = "cuFuncSetAttribute" (Handle, c_int, c_int);
-    launch = "cuLaunchKernel" (
-        Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle,
-        *mut *mut c_void, *mut *mut c_void
+    launch = "cuLaunchKernelEx" (
+        *const LaunchConfig, Handle, *mut *mut c_void, *mut *mut c_void
+    );
+    encode_tiled = "cuTensorMapEncodeTiled" (
+        *mut c_void, c_int, u32, u64, *const u64, *const u64, *const u32, *const u32,
+        c_int, c_int, c_int, c_int
+    );
+    encode_im2col = "cuTensorMapEncodeIm2col" (
+        *mut c_void, c_int, u32, u64, *const u64, *const u64, *const c_int, *const c_int, u32, u32,
+        *const u32, c_int, c_int, c_int, c_int
     );
     create_event = "cuEventCreate" (*mut Handle, c_uint);
     record_event = "cuEventRecord" (Handle, Handle);

@@ -9,6 +9,7 @@
 mod context;
 mod driver;
 mod module;
+mod tensor_map;
 
 pub use context::{Gpu, Memory};
 pub use module::{Launch, Module};

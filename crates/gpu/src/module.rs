@@ -4,17 +4,20 @@ use std::ffi::{CString, c_int, c_void};
 use std::ptr;
 use std::time::Duration;
 
-use crate::driver::Handle;
+use crate::driver::{ClusterAttribute, Handle, LaunchConfig};
 use crate::{Error, Gpu, Result};
 
 const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
+const CLUSTER_DIMENSION: c_int = 4;
 
-/// The arguments of `cuLaunchKernel`.
+/// The arguments of `cuLaunchKernelEx`.
 #[derive(Clone, Debug)]
 pub struct Launch<'a> {
     pub kernel: &'a str,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// The blocks in a cluster, if the launch and not the kernel says so.
+    pub cluster: Option<[u32; 3]>,
     pub dynamic_shared_bytes: u32,
     /// The bytes of each parameter.
     pub args: &'a [Vec<u8>],
@@ -50,7 +53,7 @@ impl<'gpu> Module<'gpu> {
 
     /// Runs a kernel to its end, and gives the time that it took on the GPU.
     pub fn launch(&self, launch: &Launch<'_>) -> Result<Duration> {
-        let Launch { kernel: name, grid: [x, y, z], block: [width, height, depth], .. } = *launch;
+        let Launch { kernel: name, grid, block, cluster, .. } = *launch;
         let missing = || Error(format!("the module has no kernel '{name}'"));
         let kernel = self.contents.kernels.iter().find(|k| k.name == name).ok_or_else(missing)?;
         let wanted: Vec<usize> = kernel.params.iter().map(|param| param.size as usize).collect();
@@ -74,14 +77,20 @@ impl<'gpu> Module<'gpu> {
         }
         let mut args: Vec<*mut c_void> =
             launch.args.iter().map(|arg| arg.as_ptr().cast_mut().cast()).collect();
+        let shape = cluster.unwrap_or_default();
+        let attribute = ClusterAttribute { id: CLUSTER_DIMENSION, gap: 0, shape, rest: [0; 13] };
+        let config = LaunchConfig {
+            grid,
+            block,
+            shared_bytes: shared,
+            stream: ptr::null_mut(),
+            attributes: &attribute,
+            attribute_count: cluster.is_some().into(),
+        };
         self.gpu.time(|| {
-            let (args, stream, extra) = (args.as_mut_ptr(), ptr::null_mut(), ptr::null_mut());
-            // SAFETY: the driver only reads the arguments, whose sizes are the kernel's.
-            let status = unsafe {
-                (driver.launch)(
-                    function, x, y, z, width, height, depth, shared, stream, args, extra,
-                )
-            };
+            // SAFETY: the driver only reads the locals and the arguments, whose sizes are the kernel's.
+            let status =
+                unsafe { (driver.launch)(&config, function, args.as_mut_ptr(), ptr::null_mut()) };
             driver.check("launch the kernel", status)
         })
     }

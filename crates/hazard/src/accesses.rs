@@ -45,12 +45,21 @@ impl Accesses {
         for (index, &result) in instruction.dsts.iter().enumerate() {
             insert(&mut all.writes, result, sm90::dst_width(opcode, mods, index));
         }
-        if matches!(opcode, Opcode::P2r | Opcode::R2p) {
-            let mask =
-                if let OperandKind::Imm(mask) = instruction.srcs[1].kind { mask } else { !0 };
-            let set = if opcode == Opcode::P2r { &mut all.reads } else { &mut all.writes };
-            (0..PT).filter(|n| mask >> n & 1 != 0).for_each(|n| set.insert(Register::Predicate(n)));
+        if latency::is_warpgroup_product(opcode) && register(instruction.srcs[0], 0).is_some() {
+            // With A in registers, the first of the two descriptors means nothing.
+            let mut unused = RegisterSet::default();
+            insert(&mut unused, instruction.srcs[1], 2);
+            all.reads = all.reads - unused;
         }
+        let (set, file): (_, fn(u8) -> Register) = match opcode {
+            Opcode::P2r => (&mut all.reads, Register::Predicate),
+            Opcode::R2p => (&mut all.writes, Register::Predicate),
+            Opcode::Up2ur => (&mut all.reads, Register::UniformPredicate),
+            Opcode::Ur2up => (&mut all.writes, Register::UniformPredicate),
+            _ => return all,
+        };
+        let mask = if let OperandKind::Imm(mask) = instruction.srcs[1].kind { mask } else { !0 };
+        (0..PT).filter(|n| mask >> n & 1 != 0).for_each(|n| set.insert(file(n)));
         all
     }
 }

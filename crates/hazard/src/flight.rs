@@ -3,8 +3,8 @@
 //! An entry is dropped once another is at least as hard to satisfy, so that the state stays about
 //! as large as the register file, however long the code.
 
-use emu::latency::{self, End, Queue, Unit};
-use emu::{Register, RegisterSet};
+use emu::latency::{self, End, Pipe, Queue, Unit};
+use emu::{Products, Register, RegisterSet};
 use sass::sm90::{self, abi};
 use sass::{Instruction, Opcode, Operand, OperandKind, RZ};
 
@@ -23,6 +23,7 @@ struct Recent {
     pc: Pc,
     /// The fewest cycles since it issued.
     age: u64,
+    pipe: Pipe,
     guard: Guard,
     accesses: Accesses,
 }
@@ -55,6 +56,7 @@ pub struct Flight {
     recent: Vec<Recent>,
     pending: Vec<Pending>,
     cache: Vec<Cached>,
+    products: Products,
 }
 
 impl Pending {
@@ -110,7 +112,7 @@ struct Issue<'a> {
 impl Flight {
     /// Takes on what is in flight on another path. Returns whether that was news.
     pub fn absorb(&mut self, other: &Flight) -> bool {
-        let mut grew = false;
+        let mut grew = self.products.absorb(&other.products);
         for new in &other.recent {
             match self.recent.iter_mut().find(|old| (old.pc, old.guard) == (new.pc, new.guard)) {
                 Some(old) if old.age <= new.age => continue,
@@ -159,12 +161,15 @@ impl Flight {
         self.check_fixed(&issue)?;
         self.check_variable(&issue)?;
         self.check_reuse(&issue)?;
+        let registers = [accesses.reads, accesses.writes];
+        let checked = self.products.issue((pc, instruction), registers, |pc| routine.describe(pc));
+        checked.map_err(|problem| routine.fault(pc, &problem))?;
 
         self.pending.iter_mut().for_each(|pending| pending.unseen = 0);
         match unit {
             Unit::Variable(queue) => self.enqueue(&issue, queue),
-            Unit::Fixed(_) if accesses.writes.is_empty() => {}
-            Unit::Fixed(_) => self.recent.push(Recent { pc, age: 0, guard, accesses }),
+            Unit::Fixed(pipe) if accesses.writes.is_empty() && pipe != Pipe::Warpgroup => {}
+            Unit::Fixed(pipe) => self.recent.push(Recent { pc, age: 0, pipe, guard, accesses }),
         }
         if instruction.opcode == Opcode::Depbar {
             let [board, allowed, mask] = [0, 1, 2].map(|at| match instruction.srcs.get(at) {
@@ -174,7 +179,7 @@ impl Flight {
             self.wait(1 << (board & 7), allowed);
             self.wait(mask, 0);
         }
-        let stall = u64::from(control.stall.max(1));
+        let stall = latency::stall(control);
         let forget = |guard: &mut Guard| {
             guard.take_if(|g| {
                 register(*g, 0).is_some_and(|tested| accesses.writes.contains(tested))
@@ -187,7 +192,7 @@ impl Flight {
         self.recent.retain_mut(|recent| {
             forget(&mut recent.guard);
             recent.age += stall;
-            recent.age < latency::LONGEST
+            recent.age < latency::longest(recent.pipe)
         });
         Ok(())
     }
@@ -210,9 +215,8 @@ impl Flight {
             pending.raise(control.read_scoreboard, shows && !pending.is_write);
         };
         self.pending.iter_mut().for_each(|old| raise(old, old.precedes(queue)));
-        // Predicates and uniform registers are read at issue.
         for (is_write, registers) in
-            [(false, accesses.reads.general_only()), (true, accesses.writes)]
+            [(false, queue.late_sources(accesses.reads)), (true, accesses.writes)]
         {
             let raises = [0; SCOREBOARDS];
             let mut new = Pending { pc, is_write, queue, guard, registers, raises, unseen: 0 };
@@ -225,12 +229,19 @@ impl Flight {
         let Accesses { reads, conditions, writes } = issue.accesses;
         let touched = reads | conditions | writes;
         let new = End { instruction: issue.instruction, unit: issue.unit };
-        for &Recent { pc, age, guard, accesses: old } in &self.recent {
-            if (old.writes & touched).is_empty() && (old.reads & writes).is_empty() {
+        for &Recent { pc, age, pipe, guard, accesses: old } in &self.recent {
+            let is_paced = matches!(pipe, Pipe::Tensor | Pipe::Warpgroup);
+            if !is_paced && (old.writes & touched).is_empty() && (old.reads & writes).is_empty() {
                 continue;
             }
             let instruction = issue.routine.fetch(pc)?;
             let first = End { instruction, unit: latency::unit(instruction) };
+            let needed = latency::between(first, new);
+            if age < needed {
+                let other = issue.routine.describe(pc);
+                let problem = format!("issues {age} cycles after {other}; {needed} are needed");
+                return Err(issue.routine.fault(issue.pc, &problem));
+            }
             let guards = [guard, issue.guard];
             let tests = (old.writes & conditions).iter();
             let mut gaps =

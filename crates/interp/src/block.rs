@@ -8,8 +8,7 @@ use crate::thread::{State, Thread};
 use crate::{Choices, Launch, Options, collective, exec};
 
 pub const WARP_SIZE: usize = 32;
-/// The barrier that stands for the cluster's; PTX has those below it.
-pub const CLUSTER_BARRIER: usize = 16;
+pub const BARRIERS: usize = 16;
 /// A thread gives way after this many instructions, since it may be spinning on another.
 const TURN: u32 = 2000;
 /// For the same reason, lanes at `activemask` wait only this many turns for the others.
@@ -20,6 +19,8 @@ pub struct Grid<'a> {
     pub module: &'a Module<'a>,
     pub kernel: &'a Function<'a>,
     pub launch: &'a Launch<'a>,
+    /// None unless the kernel or the launch asks for clusters.
+    pub cluster: Option<[u32; 3]>,
     pub options: Options,
     pub choices: Choices,
     pub variables: &'a [u64],
@@ -32,7 +33,8 @@ pub struct Memory<'a> {
     pub global: &'a mut Arena,
     pub constant: &'a Arena,
     pub params: Arena,
-    pub shared: Arena,
+    /// Of each block in the running cluster.
+    pub shared: Vec<Arena>,
     pub services: &'a mut services::Services,
 }
 
@@ -45,45 +47,76 @@ struct Barrier {
     noes: u32,
 }
 
+struct Block<'a> {
+    threads: Vec<Thread<'a>>,
+    barriers: [Barrier; BARRIERS],
+}
+
+/// The position with this number in a box, counting with x fastest.
+fn position(number: u64, shape: [u32; 3]) -> [u32; 3] {
+    let [width, height, _] = shape.map(u64::from);
+    [number % width, number / width % height, number / width / height].map(|index| index as u32)
+}
+
 /// Returns how many instructions were executed.
 pub fn run_grid(grid: &Grid<'_>, memory: &mut Memory<'_>) -> Result<u64> {
-    let (fresh_shared, [width, height, depth]) = (memory.shared.clone(), grid.launch.grid);
-    let mut executed = 0;
-    let [width, height, depth] = [width, height, depth].map(u64::from);
+    let shape = grid.cluster.unwrap_or([1; 3]);
+    let (ranks, counts) =
+        (shape.iter().product(), [0, 1, 2].map(|i| grid.launch.grid[i] / shape[i]));
+    let (fresh_shared, mut executed) = (vec![memory.shared[0].clone(); ranks as usize], 0);
     let choices = if grid.choices.reorder_blocks { grid.choices } else { Choices::default() };
-    for rank in choices.order(width * height * depth) {
-        let block = [rank % width, rank / width % height, rank / width / height];
+    for number in choices.order(counts.into_iter().map(u64::from).product()) {
+        let block = |rank: u32| {
+            let (cluster, within) = (position(number, counts), position(rank.into(), shape));
+            let id = [0, 1, 2].map(|axis| cluster[axis] * shape[axis] + within[axis]);
+            let threads =
+                (0..grid.launch.block.iter().product()).map(|t| Thread::new(grid, id, rank, t));
+            Ok(Block { threads: threads.collect::<Result<_>>()?, barriers: Default::default() })
+        };
+        let mut blocks = (0..ranks).map(block).collect::<Result<Vec<_>>>()?;
         memory.shared.clone_from(&fresh_shared);
-        run_block(grid, memory, block.map(|index| index as u32), &mut executed)?;
+        run_cluster(grid, memory, &mut blocks, &mut executed)?;
     }
     Ok(executed)
 }
 
-fn run_block(
-    grid: &Grid<'_>,
+fn run_cluster<'a>(
+    grid: &Grid<'a>,
     memory: &mut Memory<'_>,
-    block: [u32; 3],
+    blocks: &mut [Block<'a>],
     executed: &mut u64,
 ) -> Result {
-    let ranks = 0..grid.launch.block.iter().product();
-    let mut threads =
-        ranks.map(|rank| Thread::new(grid, block, rank)).collect::<Result<Vec<_>>>()?;
-    let mut barriers = [Barrier::default(); CLUSTER_BARRIER + 1];
     let mut round = 0;
     loop {
         round = (round + 1) % PATIENCE;
-        for index in grid.choices.order(threads.len().div_ceil(WARP_SIZE) as u64) {
-            let warp = threads.chunks_mut(WARP_SIZE).nth(index as usize).expect("it was counted");
-            for lane in grid.choices.order(warp.len() as u64) {
-                let thread = &mut warp[lane as usize];
-                take_turn(grid, memory, thread, executed).map_err(|e| thread.blame(grid, e))?;
+        for rank in grid.choices.order(blocks.len() as u64) {
+            let Block { threads, barriers } = &mut blocks[rank as usize];
+            for index in grid.choices.order(threads.len().div_ceil(WARP_SIZE) as u64) {
+                let warp =
+                    threads.chunks_mut(WARP_SIZE).nth(index as usize).expect("it was counted");
+                for lane in grid.choices.order(warp.len() as u64) {
+                    let thread = &mut warp[lane as usize];
+                    take_turn(grid, memory, thread, executed).map_err(|e| thread.blame(grid, e))?;
+                }
+                collective::complete(grid, memory, warp, round == 0)?;
+                arrive(warp, barriers);
             }
-            collective::complete(warp, round == 0);
-            arrive(warp, &mut barriers);
+            release(threads, barriers);
         }
-        release(&mut threads, &mut barriers);
-        if !threads.iter().any(|thread| thread.state == State::Running) {
-            return deadlock(grid, &threads).map_or(Ok(()), Err);
+        release_cluster(blocks);
+        let threads = blocks.iter().flat_map(|block| &block.threads);
+        if !threads.clone().any(|thread| thread.state == State::Running) {
+            return deadlock(grid, threads).map_or(Ok(()), Err);
+        }
+    }
+}
+
+fn release_cluster(blocks: &mut [Block<'_>]) {
+    let live = blocks.iter().flat_map(|block| &block.threads).filter(|t| t.state != State::Exited);
+    let phases = live.map(|thread| thread.cluster_arrivals).min().unwrap_or(0);
+    for thread in blocks.iter_mut().flat_map(|block| &mut block.threads) {
+        if thread.state == State::AtClusterBarrier && thread.cluster_arrivals == phases {
+            thread.state = State::Running;
         }
     }
 }
@@ -95,7 +128,7 @@ fn take_turn<'a>(
     executed: &mut u64,
 ) -> Result {
     for _ in 0..TURN {
-        if thread.state != State::Running {
+        if std::mem::take(&mut thread.gives_way) || thread.state != State::Running {
             return Ok(());
         }
         *executed += 1;
@@ -153,8 +186,11 @@ fn release(threads: &mut [Thread<'_>], barriers: &mut [Barrier]) {
 }
 
 /// Says who waits where, unless all threads have exited.
-fn deadlock(grid: &Grid<'_>, threads: &[Thread<'_>]) -> Option<Error> {
-    let waiting = || threads.iter().filter(|thread| thread.state != State::Exited);
+fn deadlock<'t>(
+    grid: &Grid<'_>,
+    threads: impl Iterator<Item = &'t Thread<'t>> + Clone,
+) -> Option<Error> {
+    let waiting = || threads.clone().filter(|thread| thread.state != State::Exited);
     let first = waiting().next()?;
     let mut places: Vec<_> = waiting().filter_map(|thread| thread.frame.current()).collect();
     places.sort_by_key(|instruction| instruction.offset);

@@ -113,6 +113,18 @@ impl Choices {
         }
     }
 
+    /// A matrix product's sum, in which each term may lose what lies over `digits` below the whole.
+    pub(crate) fn sum(self, terms: impl Iterator<Item = f64> + Clone, digits: i32) -> f64 {
+        let exact: f64 = terms.clone().sum();
+        if self.number == 0 || !exact.is_finite() {
+            return exact;
+        }
+        let magnitude = terms.clone().map(f64::abs).sum::<f64>().max(f64::MIN_POSITIVE);
+        let unit = (magnitude.log2().ceil() - f64::from(digits)).exp2();
+        let lost: f64 = terms.map(|term| term.abs() % unit).sum();
+        exact + self.lean(exact, magnitude) * lost
+    }
+
     fn contract(self, [a, b]: [f64; 2], factors: [Option<(f64, f64)>; 2]) -> Exact {
         match (self.number, factors) {
             (1, [Some((p, q)), _]) | (2, [Some((p, q)), None]) => Exact::Fused(p, q, b),

@@ -2,7 +2,9 @@
 
 use ptx::{Instruction, Mode, Opcode, Operation};
 
-use crate::block::WARP_SIZE;
+use crate::block::{Grid, Memory, WARP_SIZE};
+use crate::error::Result;
+use crate::exec::matrix;
 use crate::memory::GARBAGE;
 use crate::thread::{State, Thread};
 
@@ -16,7 +18,12 @@ fn lanes_where(warp: &[Thread<'_>], holds: impl Fn(&Thread<'_>) -> bool) -> u32 
 
 /// Does each operation that is ready. One without a mask waits until no lane is running, unless
 /// `hurry` is set.
-pub fn complete(warp: &mut [Thread<'_>], hurry: bool) {
+pub fn complete<'a>(
+    grid: &Grid<'a>,
+    memory: &mut Memory<'_>,
+    warp: &mut [Thread<'a>],
+    hurry: bool,
+) -> Result {
     let live = lanes_where(warp, |thread| thread.state != State::Exited);
     for lane in 0..warp.len() {
         let State::InWarp { mask, .. } = warp[lane].state else { continue };
@@ -33,10 +40,13 @@ pub fn complete(warp: &mut [Thread<'_>], hurry: bool) {
             Some(mask) => group == mask & live,
             None => hurry || warp.iter().all(|thread| thread.state != State::Running),
         };
-        if is_ready {
+        if is_ready && matrix::is_matrix_operation(instruction.opcode) {
+            matrix::perform(grid, memory, warp).map_err(|error| warp[lane].blame(grid, error))?;
+        } else if is_ready {
             perform(warp, instruction, group);
         }
     }
+    Ok(())
 }
 
 fn perform(warp: &mut [Thread<'_>], instruction: &Instruction, group: u32) {

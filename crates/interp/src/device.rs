@@ -9,6 +9,7 @@ use crate::memory::{self, Arena};
 
 const BUFFER_ALIGN: u32 = 256;
 const MAX_THREADS: u64 = 1024;
+const MAX_CLUSTER_BLOCKS: u64 = 16;
 const FIRST_FUNCTION_ADDRESS: u64 = 0x1000_0000;
 
 /// How a [`Device`] behaves.
@@ -27,12 +28,14 @@ impl Default for Options {
     }
 }
 
-/// The arguments of `cuLaunchKernel`.
+/// The arguments of `cuLaunchKernelEx`.
 #[derive(Clone, Debug)]
 pub struct Launch<'a> {
     pub kernel: &'a str,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// The blocks in a cluster, if the launch and not the kernel says so.
+    pub cluster: Option<[u32; 3]>,
     pub dynamic_shared_bytes: u32,
     /// The bytes of each parameter.
     pub args: &'a [Vec<u8>],
@@ -171,6 +174,7 @@ impl<'s> Device<'s> {
             module: &self.module,
             kernel,
             launch,
+            cluster: launch.cluster.or(kernel.directives.reqnctapercluster),
             options: self.options,
             choices: self.choices,
             variables: &self.variables,
@@ -178,10 +182,8 @@ impl<'s> Device<'s> {
             id: self.launches,
         };
         let (global, constant) = (&mut self.global, &self.constant);
-        block::run_grid(
-            &grid,
-            &mut Memory { global, constant, params, shared, services: &mut self.services },
-        )
+        let (shared, services) = (vec![shared], &mut self.services);
+        block::run_grid(&grid, &mut Memory { global, constant, params, shared, services })
     }
 
     fn place_shared(&mut self, dynamic_bytes: u32) -> Result<Arena> {
@@ -211,8 +213,12 @@ fn check(kernel: &ptx::Function<'_>, launch: &Launch<'_>) -> Result {
     if launch.grid.contains(&0) || launch.grid[1].max(launch.grid[2]) > 0xffff {
         fail!(Launch, "there can be no grid of {:?} blocks", launch.grid);
     }
-    if directives.reqnctapercluster.is_some_and(|shape| volume(shape) > 1) {
-        fail!(Unsupported, "'{name}' runs in clusters of several blocks");
+    if let Some(shape) = launch.cluster.or(directives.reqnctapercluster)
+        && (volume(shape) > MAX_CLUSTER_BLOCKS
+            || directives.reqnctapercluster.is_some_and(|required| required != shape)
+            || (0..3).any(|axis| !launch.grid[axis].is_multiple_of(shape[axis])))
+    {
+        fail!(Launch, "'{name}' cannot run {:?} blocks in clusters of {shape:?}", launch.grid);
     }
     let params = kernel.locals.iter().take(kernel.params.len());
     let wanted: Vec<u64> = params.map(|param| param.size).collect();

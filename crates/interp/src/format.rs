@@ -81,8 +81,8 @@ impl Format {
     /// The format of a float type's elements.
     pub fn of(ty: Type) -> Self {
         match ty {
-            Type::E4m3x2 => Self::E4m3,
-            Type::E5m2x2 => Self::E5m2,
+            Type::E4m3 | Type::E4m3x2 => Self::E4m3,
+            Type::E5m2 | Type::E5m2x2 => Self::E5m2,
             Type::F16 | Type::F16x2 => Self::F16,
             Type::Bf16 | Type::Bf16x2 => Self::Bf16,
             Type::F64 => Self::F64,

@@ -10,16 +10,18 @@ use ptx::Space;
 use crate::error::{Result, fail};
 
 pub const WINDOW: u64 = 0x7f00_0000_0000;
+const RANK_SHIFT: u32 = 24;
 const GAP: u64 = 16;
 /// What memory and registers hold before they are written.
 pub const GARBAGE: u128 = u128::MAX / 255 * 0xcd;
 
 fn extent(space: Space) -> Range<u64> {
     match space {
-        Space::Shared | Space::SharedCluster => 0x400..0x100_0000,
-        Space::Const => 0x100_0000..0x200_0000,
-        Space::Param => 0x200_0000..0x300_0000,
-        Space::Local => 0x300_0000..0x340_0000,
+        Space::Shared => 0x400..0x100_0000,
+        Space::SharedCluster => 0x400..0x1000_0000,
+        Space::Const => 0x2100_0000..0x2200_0000,
+        Space::Param => 0x2200_0000..0x2300_0000,
+        Space::Local => 0x2300_0000..0x2340_0000,
         Space::Global => 0x10_0000_0000..0x11_0000_0000,
     }
 }
@@ -27,8 +29,18 @@ fn extent(space: Space) -> Range<u64> {
 /// The space that a generic address falls in, and its address there.
 pub fn from_generic(address: u64) -> (Space, u64) {
     let own = address.wrapping_sub(WINDOW);
-    let mut windows = [Space::Shared, Space::Const, Space::Param, Space::Local].into_iter();
+    let mut windows = [Space::SharedCluster, Space::Const, Space::Param, Space::Local].into_iter();
     windows.find(|&s| extent(s).contains(&own)).map_or((Space::Global, address), |s| (s, own))
+}
+
+/// The rank of the block that an address in shared memory, generic or not, belongs to.
+pub fn rank_of(address: u64) -> u32 {
+    (address >> RANK_SHIFT) as u8 as u32
+}
+
+/// The same place in the block of another rank.
+pub fn in_block(address: u64, rank: u32) -> u64 {
+    address ^ u64::from(rank_of(address) ^ rank) << RANK_SHIFT
 }
 
 pub fn to_generic(space: Space, address: u64) -> u64 {

@@ -94,6 +94,7 @@ pub enum State {
         vote: bool,
         counted: bool,
     },
+    AtClusterBarrier,
     Exited,
 }
 
@@ -106,17 +107,36 @@ pub struct Thread<'a> {
     /// Its position in the block, counted with x fastest.
     pub rank: u32,
     pub block: [u32; 3],
+    /// Its block's position in the cluster.
+    pub cluster_rank: u32,
+    /// How often it has arrived at the cluster's barrier.
+    pub cluster_arrivals: u32,
+    /// Set when what it waits for has not happened, to end its turn.
+    pub gives_way: bool,
     pub clock: u64,
     pub products: Products,
 }
 
 impl<'a> Thread<'a> {
-    pub fn new(grid: &Grid<'a>, block: [u32; 3], rank: u32) -> Result<Self> {
+    pub fn new(grid: &Grid<'a>, block: [u32; 3], cluster_rank: u32, rank: u32) -> Result<Self> {
         let strict = grid.options.refuse_unwritten;
         let mut local = Arena::new(Space::Local, strict);
         let frame = Frame::new(grid.kernel, grid.param_addresses, &mut local, strict)?;
         let (callers, state, products) = (Vec::new(), State::Running, Products::default());
-        Ok(Self { frame, callers, local, state, carry: false, rank, block, clock: 0, products })
+        Ok(Self {
+            frame,
+            callers,
+            local,
+            state,
+            carry: false,
+            rank,
+            block,
+            cluster_rank,
+            cluster_arrivals: 0,
+            gives_way: false,
+            clock: 0,
+            products,
+        })
     }
 
     pub fn index(&self, grid: &Grid<'_>) -> [u32; 3] {

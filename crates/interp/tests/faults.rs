@@ -9,7 +9,7 @@ const BODY_LINE: u32 = 5;
 fn run(body: &str) -> Result<Vec<u8>, Error> {
     let source = format!(
         ".version 8.6 .target sm_90 .address_size 64
-         .shared .align 4 .b8 cells[16]; .visible .entry k(.param .u64 out) {{
+         .shared .align 4 .b8 cells[16]; .shared .b64 pair; .visible .entry k(.param .u64 out) {{
          .reg .b32 %t, %r; .reg .b64 %a; .reg .pred %p; mov.u32 %t, %tid.x;
          ld.param.u64 %a, [out]; mad.wide.u32 %a, %t, 4, %a;
          {body} }}"
@@ -19,7 +19,14 @@ fn run(body: &str) -> Result<Vec<u8>, Error> {
     let out = device.allocate(&[0; 256])?;
     let args = &[out.to_le_bytes().to_vec()];
     let (grid, block) = ([1; 3], [64, 1, 1]);
-    device.launch(&Launch { kernel: "k", grid, block, dynamic_shared_bytes: 0, args })?;
+    device.launch(&Launch {
+        kernel: "k",
+        grid,
+        block,
+        cluster: None,
+        dynamic_shared_bytes: 0,
+        args,
+    })?;
     Ok(device.memory(out, 256)?.to_vec())
 }
 
@@ -38,7 +45,20 @@ fn faults_name_their_thread_and_line() {
         ("setp.eq.u32 %p, %t, 0; @%p bar.warp.sync 3; barrier.sync 0;", Deadlock, 0, "63 at"),
         ("setp.eq.u32 %p, %t, 40; L: @%p bra L;", Runaway, 40, "still running"),
         ("setp.eq.u32 %p, %t, 7; @%p trap;", Trap, 7, "trap"),
-        ("cp.async.wait_all;", Unsupported, 0, "cp.async"),
+        (
+            "mbarrier.init.shared.b64 [pair], 1; mbarrier.arrive.shared.b64 _, [pair], 2;",
+            Undefined,
+            0,
+            "-1 arrivals",
+        ),
+        (
+            "setp.eq.u32 %p, %t, 3; @%p exit; movmatrix.sync.aligned.m8n8.trans.b16 %r, %t;",
+            Undefined,
+            0,
+            "all 32",
+        ),
+        ("mapa.shared::cluster.u32 %r, cells, 1;", Undefined, 0, "no block of rank 1"),
+        ("mov.u32 %r, %total_smem_size;", Unsupported, 0, "lays out memory"),
     ] {
         let error = run(body).unwrap_err();
         let place = error.place.unwrap();

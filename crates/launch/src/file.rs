@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::element::Count;
 use crate::fill::Fill;
+use crate::tensor_map::TensorMapSpec;
 use crate::{Argument, Buffer, Element, Plan, ReadFile, Result, Signature, Tolerance, npy};
 
 /// Which of two plans to take from a file that has both.
@@ -53,7 +54,7 @@ struct CallSpec {
     grid: Option<Dimensions>,
     block: Option<Dimensions>,
     shared: Option<Count>,
-    cluster: Option<IgnoredAny>,
+    cluster: Option<Dimensions>,
     #[serde(default)]
     args: Vec<ArgumentSpec>,
 }
@@ -62,6 +63,7 @@ enum ArgumentSpec {
     Scalar(Vec<u8>),
     Buffer(String),
     Struct(Vec<ArgumentSpec>),
+    TensorMap(TensorMapSpec),
 }
 
 /// A number, or a list of them.
@@ -106,7 +108,7 @@ impl<'de> Visitor<'de> for Reader<ArgumentSpec> {
         let argument = match map.next_key::<String>()?.ok_or_else(not_one_key)?.as_str() {
             "buffer" => ArgumentSpec::Buffer(map.next_value()?),
             "struct" => ArgumentSpec::Struct(map.next_value()?),
-            "tensormap" => return Err(de::Error::custom("tensor maps are not supported")),
+            "tensormap" => ArgumentSpec::TensorMap(map.next_value()?),
             name => {
                 let element: Element = name.parse().map_err(de::Error::custom)?;
                 let bits = element.encode(map.next_value()?).map_err(de::Error::custom)?;
@@ -157,11 +159,17 @@ impl BufferSpec {
 
 impl ArgumentSpec {
     fn build(self, buffers: &[Buffer]) -> Result<Argument> {
+        let find = |name: &str| {
+            let index = buffers.iter().position(|buffer| buffer.name == name);
+            index.ok_or_else(|| format!("\"buffers\" has no {name:?}"))
+        };
         match self {
             Self::Scalar(bytes) => Ok(Argument::Scalar(bytes)),
-            Self::Buffer(name) => (buffers.iter().position(|buffer| buffer.name == name))
-                .map(Argument::Buffer)
-                .ok_or_else(|| format!("\"buffers\" has no {name:?}")),
+            Self::Buffer(name) => find(&name).map(Argument::Buffer),
+            Self::TensorMap(spec) => {
+                let index = find(&spec.buffer)?;
+                Ok(Argument::TensorMap(index, spec.build(&buffers[index])?))
+            }
             Self::Struct(fields) => Self::build_all(fields, buffers).map(Argument::Struct),
         }
     }
@@ -173,12 +181,10 @@ impl ArgumentSpec {
 
 impl CallSpec {
     fn add_to(self, plan: &mut Plan, kernels: &[Signature]) -> Result {
-        if self.cluster.is_some() {
-            return Err("clusters are not supported".to_owned());
-        }
         let kernel = Signature::find(kernels, self.kernel.as_deref())?;
         let args = ArgumentSpec::build_all(self.args, &plan.buffers)?;
-        let shapes = [&self.grid, &self.block].map(|shape| shape.as_ref().map(|s| &s.0[..]));
+        let shapes =
+            [&self.grid, &self.block, &self.cluster].map(|shape| shape.as_ref().map(|s| &s.0[..]));
         plan.push_call(kernel, shapes, self.shared.map_or(0, Count::narrow), args)
     }
 }

@@ -45,8 +45,8 @@ impl Machine for Interpreter<'_> {
     }
 
     fn launch(&mut self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        let Launch { kernel, grid, block, dynamic_shared_bytes, args } = *launch;
-        let launch = interp::Launch { kernel, grid, block, dynamic_shared_bytes, args };
+        let Launch { kernel, grid, block, cluster, dynamic_shared_bytes, args } = *launch;
+        let launch = interp::Launch { kernel, grid, block, cluster, dynamic_shared_bytes, args };
         self.longest = self.longest.max(self.device.launch(&launch).map_err(message)?);
         Ok(None)
     }

@@ -12,6 +12,7 @@ mod interpreter;
 mod machine;
 pub mod npy;
 mod plan;
+mod tensor_map;
 mod words;
 
 pub use compare::{Comparison, Difference, Reference};

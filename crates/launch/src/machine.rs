@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Launch, Plan, Result};
+use emu::TensorMap;
+
+use crate::{Argument, Launch, Plan, Result};
 
 /// Something that has a module loaded and can run its kernels.
 pub trait Machine {
@@ -12,6 +14,10 @@ pub trait Machine {
     fn variable(&self, name: &str) -> Option<(u64, usize)>;
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result;
     fn read(&mut self, address: u64, size: usize) -> Result<Vec<u8>>;
+    /// The bytes of a tensor map for this machine.
+    fn tensor_map(&self, map: &TensorMap) -> Result<Vec<u8>> {
+        Ok(map.encode())
+    }
     /// Runs a kernel to its end. Only a GPU gives a time.
     fn launch(&mut self, launch: &Launch<'_>) -> Result<Option<Duration>>;
     /// What the kernels have printed. On a GPU, the driver writes that to standard output itself.
@@ -49,11 +55,13 @@ pub fn execute(plan: &Plan, machine: &mut dyn Machine) -> Result<Outcome> {
         });
     }
     for call in &plan.calls {
-        let args: Vec<_> = call.args.iter().map(|arg| arg.bytes(&outcome.addresses)).collect();
+        let bytes = |arg: &Argument| arg.bytes(&outcome.addresses, &|map| machine.tensor_map(map));
+        let args = call.args.iter().map(bytes).collect::<Result<Vec<_>>>()?;
         outcome.times.push(machine.launch(&Launch {
             kernel: &call.kernel,
             grid: call.grid,
             block: call.block,
+            cluster: call.cluster,
             dynamic_shared_bytes: call.dynamic_shared_bytes,
             args: &args,
         })?);
@@ -126,9 +134,13 @@ impl Machine for OnGpu<'_> {
         self.gpu.read(address, size).map_err(message)
     }
 
+    fn tensor_map(&self, map: &TensorMap) -> Result<Vec<u8>> {
+        self.gpu.tensor_map(map).map_err(message)
+    }
+
     fn launch(&mut self, launch: &Launch<'_>) -> Result<Option<Duration>> {
-        let Launch { kernel, grid, block, dynamic_shared_bytes, args } = *launch;
-        let launch = gpu::Launch { kernel, grid, block, dynamic_shared_bytes, args };
+        let Launch { kernel, grid, block, cluster, dynamic_shared_bytes, args } = *launch;
+        let launch = gpu::Launch { kernel, grid, block, cluster, dynamic_shared_bytes, args };
         self.module.launch(&launch).map(Some).map_err(message)
     }
 }

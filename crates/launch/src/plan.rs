@@ -1,5 +1,6 @@
 //! Buffers, and the launches that use them.
 
+use emu::TensorMap;
 use serde::Deserialize;
 
 use crate::{Element, Result};
@@ -50,6 +51,7 @@ pub struct Call {
     pub kernel: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
     pub dynamic_shared_bytes: u32,
     pub args: Vec<Argument>,
 }
@@ -62,6 +64,8 @@ pub enum Argument {
     Buffer(usize),
     /// Fields laid out as in C.
     Struct(Vec<Argument>),
+    /// A map of one of [`Plan::buffers`], whose address is filled in at the launch.
+    TensorMap(usize, TensorMap),
 }
 
 /// What a kernel takes.
@@ -112,24 +116,32 @@ impl Argument {
         match self {
             Self::Scalar(bytes) => bytes.len(),
             Self::Buffer(_) => 8,
+            Self::TensorMap(..) => 64,
             Self::Struct(fields) => fields.iter().map(Self::alignment).max().unwrap_or(1),
         }
     }
 
-    pub(crate) fn bytes(&self, addresses: &[u64]) -> Vec<u8> {
-        match self {
+    pub(crate) fn bytes(
+        &self,
+        addresses: &[u64],
+        encode: &dyn Fn(&TensorMap) -> Result<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
+        Ok(match self {
+            Self::TensorMap(index, map) => {
+                encode(&TensorMap { address: addresses[*index], ..map.clone() })?
+            }
             Self::Scalar(bytes) => bytes.clone(),
             Self::Buffer(index) => addresses[*index].to_le_bytes().to_vec(),
             Self::Struct(fields) => {
                 let mut bytes = Vec::new();
                 for field in fields {
                     bytes.resize(bytes.len().next_multiple_of(field.alignment()), 0);
-                    bytes.extend(field.bytes(addresses));
+                    bytes.extend(field.bytes(addresses, encode)?);
                 }
                 bytes.resize(bytes.len().next_multiple_of(self.alignment()), 0);
                 bytes
             }
-        }
+        })
     }
 }
 
@@ -168,14 +180,15 @@ impl Plan {
     pub(crate) fn push_call(
         &mut self,
         kernel: &Signature,
-        [grid, block]: [Option<&[u32]>; 2],
+        [grid, block, cluster]: [Option<&[u32]>; 3],
         dynamic_shared_bytes: u32,
         args: Vec<Argument>,
     ) -> Result {
         kernel.check_count(args.len())?;
         let (name, addresses) = (kernel.name.escape_debug(), vec![0; self.buffers.len()]);
         for (number, (arg, parameter)) in (1..).zip(args.iter().zip(&kernel.parameters)) {
-            let (given, wanted) = (arg.bytes(&addresses).len(), parameter.bytes);
+            let (given, wanted) =
+                (arg.bytes(&addresses, &|map| Ok(map.encode()))?.len(), parameter.bytes);
             if given != wanted {
                 return Err(format!(
                     "argument {number} has {given} bytes, but {name} takes {wanted}"
@@ -184,6 +197,7 @@ impl Plan {
         }
         let grid = dimensions("grid", grid.unwrap_or(&[1]))?;
         let block = dimensions("block", block.unwrap_or(&kernel.block.unwrap_or([1; 3])))?;
+        let cluster = cluster.map(|shape| dimensions("cluster", shape)).transpose()?;
         let threads: u128 = block.into_iter().map(u128::from).product();
         if threads > 1024 || block[2] > 64 {
             return Err(format!("a block has at most 1024 threads, 64 deep; {block:?} is more"));
@@ -195,6 +209,7 @@ impl Plan {
             kernel: kernel.name.clone(),
             grid,
             block,
+            cluster,
             dynamic_shared_bytes,
             args,
         });
@@ -217,6 +232,7 @@ mod tests {
     fn nested_structs_are_laid_out_as_in_c() {
         let inner = Struct(vec![Scalar(vec![2, 2]), Scalar(vec![3])]);
         let outer = Struct(vec![Scalar(vec![1]), inner, Scalar(vec![4]), Buffer(0)]);
-        assert_eq!(outer.bytes(&[9]), [1, 0, 2, 2, 3, 0, 4, 0, 9, 0, 0, 0, 0, 0, 0, 0]);
+        let bytes = outer.bytes(&[9], &|map| Ok(map.encode())).unwrap();
+        assert_eq!(bytes, [1, 0, 2, 2, 3, 0, 4, 0, 9, 0, 0, 0, 0, 0, 0, 0]);
     }
 }

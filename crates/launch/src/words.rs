@@ -21,7 +21,7 @@ impl Plan {
             let argument = plan.argument(number, word, parameter, read);
             args.push(argument.map_err(|error| format!("argument {number}, {word:?}: {error}"))?);
         }
-        plan.push_call(kernel, shapes, dynamic_shared_bytes, args)?;
+        plan.push_call(kernel, [shapes[0], shapes[1], None], dynamic_shared_bytes, args)?;
         Ok(plan)
     }
 

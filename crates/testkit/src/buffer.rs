@@ -1,5 +1,6 @@
 //! The buffers of a judge case: their generated contents, and how outputs are compared.
 
+use emu::TensorElement;
 use half::{bf16, f16};
 use serde_json::Value;
 
@@ -10,6 +11,7 @@ const PERIOD: u64 = 1_048_573;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     Integer { bytes: usize },
+    E4m3,
     F16,
     Bf16,
     F32,
@@ -23,6 +25,7 @@ impl Element {
             "i16" | "u16" => Self::Integer { bytes: 2 },
             "i32" | "u32" => Self::Integer { bytes: 4 },
             "i64" | "u64" => Self::Integer { bytes: 8 },
+            "e4m3" => Self::E4m3,
             "f16" => Self::F16,
             "bf16" => Self::Bf16,
             "f32" => Self::F32,
@@ -34,6 +37,7 @@ impl Element {
     fn bytes(self) -> usize {
         match self {
             Self::Integer { bytes } => bytes,
+            Self::E4m3 => 1,
             Self::F16 | Self::Bf16 => 2,
             Self::F32 => 4,
             Self::F64 => 8,
@@ -43,6 +47,11 @@ impl Element {
     fn encode(self, value: f64) -> u64 {
         match self {
             Self::Integer { .. } => value as i128 as u64,
+            // Fills are exact, and an e4m3 is a half's bits with a bias that is 8 less.
+            Self::E4m3 => {
+                let half = u64::from(f16::from_f64(value / 256.0).to_bits());
+                half >> 8 & 0x80 | half >> 7 & 0x7f
+            }
             Self::F16 => f16::from_f32(value as f32).to_bits().into(),
             Self::Bf16 => bf16::from_f32(value as f32).to_bits().into(),
             Self::F32 => (value as f32).to_bits().into(),
@@ -61,6 +70,8 @@ impl Element {
     fn decode(self, bits: u64) -> f64 {
         match self {
             Self::Integer { .. } => bits as f64,
+            Self::E4m3 if bits & 0x7f == 0x7f => f64::NAN,
+            Self::E4m3 => 256.0 * Self::F16.decode((bits & 0x80) << 8 | (bits & 0x7f) << 7),
             Self::F16 => f16::from_bits(bits as u16).to_f64(),
             Self::Bf16 => bf16::from_bits(bits as u16).to_f64(),
             Self::F32 => f32::from_bits(bits as u32).into(),
@@ -112,6 +123,21 @@ pub struct Buffer<'a> {
 impl<'a> Buffer<'a> {
     pub fn new(spec: &'a Value) -> Result<Self, String> {
         Ok(Self { spec, element: Element::named(spec["dtype"].as_str().unwrap_or(""))? })
+    }
+
+    pub fn tensor_element(&self) -> TensorElement {
+        match self.element {
+            Element::F16 => TensorElement::F16,
+            Element::Bf16 => TensorElement::Bf16,
+            Element::F32 => TensorElement::F32,
+            Element::F64 => TensorElement::F64,
+            _ if self.spec["dtype"] == "i32" => TensorElement::S32,
+            _ if self.spec["dtype"] == "i64" => TensorElement::S64,
+            Element::Integer { bytes: 8 } => TensorElement::U64,
+            Element::Integer { bytes: 4 } => TensorElement::U32,
+            Element::Integer { bytes: 2 } => TensorElement::U16,
+            _ => TensorElement::U8,
+        }
     }
 
     pub fn is(&self, flag: &str) -> bool {

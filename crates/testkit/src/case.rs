@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use emu::{TensorBox, TensorMap};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -46,6 +47,24 @@ fn shape(value: &Value) -> Result<[u32; 3], String> {
     Ok([integer(&value[0])? as u32, integer(&value[1])? as u32, integer(&value[2])? as u32])
 }
 
+fn tensor_map(spec: &Value, buffers: &BTreeMap<&str, Placed<'_>>) -> Result<TensorMap, String> {
+    let placed = spec["buffer"].as_str().and_then(|name| buffers.get(name));
+    let placed = placed.ok_or_else(|| format!("there is no buffer {}", spec["buffer"]))?;
+    let numbers = |key: &str| -> Result<Vec<u64>, String> {
+        list(&spec[key]).iter().map(|number| Ok(integer(number)? as u64)).collect()
+    };
+    let lengths: Vec<u32> = numbers("box")?.into_iter().map(|length| length as u32).collect();
+    Ok(TensorMap {
+        element: placed.buffer.tensor_element(),
+        address: placed.address,
+        dims: numbers("dims")?,
+        strides: numbers("strides")?,
+        steps: vec![1; lengths.len()],
+        part: TensorBox::Tile(lengths),
+        swizzle: integer(&spec["swizzle"])? as u32,
+    })
+}
+
 fn argument(spec: &Value, buffers: &BTreeMap<&str, Placed<'_>>) -> Result<Vec<u8>, String> {
     let entry = spec.as_object().and_then(|fields| fields.iter().next());
     let (kind, value) = entry.ok_or_else(|| format!("`{spec}` is not an argument"))?;
@@ -54,6 +73,7 @@ fn argument(spec: &Value, buffers: &BTreeMap<&str, Placed<'_>>) -> Result<Vec<u8
             Some(placed) => Ok(placed.address.to_le_bytes().to_vec()),
             None => Err(format!("there is no buffer {value}")),
         },
+        "tensormap" => tensor_map(value, buffers).map(|map| map.encode()),
         "struct" => {
             let (mut bytes, mut align) = (Vec::new(), 1);
             for field in list(value) {
@@ -79,18 +99,23 @@ impl Case {
         })
     }
 
-    /// The cases of one tier under [`crate::shared_folder`], by name.
-    pub fn tier(shared: &Path, tier: &str) -> Result<Vec<Self>, String> {
+    /// The cases under [`crate::shared_folder`], by name.
+    pub fn all(shared: &Path) -> Result<Vec<Self>, String> {
         let root = shared.join("judge/cases");
         let entries =
             root.read_dir().map_err(|e| format!("cannot list {}: {e}", root.display()))?;
         let mut folders: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
         folders.retain(|folder| folder.is_dir());
         folders.sort();
-        let mut cases = folders.iter().map(|f| Self::open(f)).collect::<Result<Vec<_>, _>>()?;
+        folders.iter().map(|folder| Self::open(folder)).collect()
+    }
+
+    /// Those of one tier.
+    pub fn tier(shared: &Path, tier: &str) -> Result<Vec<Self>, String> {
+        let mut cases = Self::all(shared)?;
         cases.retain(|case| case.spec["tier"] == tier);
         if cases.is_empty() {
-            return Err(format!("{} has no case of the tier `{tier}`", root.display()));
+            return Err(format!("{} has no case of the tier `{tier}`", shared.display()));
         }
         Ok(cases)
     }
@@ -126,14 +151,12 @@ impl Case {
             buffers.insert(name.as_str(), self.place(bench, name, spec)?);
         }
         for launch in list(&self.spec["small"]["launches"]) {
-            if !launch["cluster"].is_null() {
-                return Err("the emulator has no clusters".to_owned());
-            }
             let args = list(&launch["args"]).iter().map(|spec| argument(spec, &buffers));
             bench.launch(&emu::Launch {
                 kernel: launch["kernel"].as_str().unwrap_or(""),
                 grid: shape(&launch["grid"])?,
                 block: shape(&launch["block"])?,
+                cluster: launch.get("cluster").map(shape).transpose()?,
                 dynamic_shared_bytes: integer(&launch["shared"])? as u32,
                 args: &args.collect::<Result<Vec<_>, _>>()?,
             })?;

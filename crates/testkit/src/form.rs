@@ -76,6 +76,7 @@ impl Form {
             kernel: "k",
             grid: [1; 3],
             block: [threads, 1, 1],
+            cluster: None,
             dynamic_shared_bytes: DYNAMIC_SHARED_BYTES,
             args: &[out.to_le_bytes().to_vec()],
         })?;

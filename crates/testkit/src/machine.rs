@@ -71,8 +71,8 @@ impl Machine for interp::Device<'_> {
     }
 
     fn launch(&mut self, launch: &emu::Launch<'_>) -> Result<(), String> {
-        let emu::Launch { kernel, grid, block, dynamic_shared_bytes, args } = *launch;
-        let launch = interp::Launch { kernel, grid, block, dynamic_shared_bytes, args };
+        let emu::Launch { kernel, grid, block, cluster, dynamic_shared_bytes, args } = *launch;
+        let launch = interp::Launch { kernel, grid, block, cluster, dynamic_shared_bytes, args };
         self.launch(&launch).map(drop).map_err(|error| error.to_string())
     }
 

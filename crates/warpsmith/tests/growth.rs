@@ -78,7 +78,14 @@ fn run(machine: &mut dyn Machine) -> Result<Vec<u8>, String> {
     let (from, to) = (machine.allocate(&input)?, machine.allocate(&vec![0; input.len()])?);
     let args = &[&from.to_le_bytes()[..], &to.to_le_bytes(), &32u32.to_le_bytes()].map(Vec::from);
     let (grid, block) = ([1; 3], [32, 1, 1]);
-    machine.launch(&Launch { kernel: "circuit", grid, block, dynamic_shared_bytes: 0, args })?;
+    machine.launch(&Launch {
+        kernel: "circuit",
+        grid,
+        block,
+        cluster: None,
+        dynamic_shared_bytes: 0,
+        args,
+    })?;
     machine.read(to, input.len())
 }
 

@@ -82,7 +82,14 @@ fn check_example(name: &str, blocks: u32, threads: u32, arguments: &[Argument], 
         };
         let args: Vec<_> = arguments.iter().map(place).collect();
         let (grid, block) = ([blocks, 1, 1], [threads, 1, 1]);
-        let launch = Launch { kernel: name, grid, block, dynamic_shared_bytes: 0, args: &args };
+        let launch = Launch {
+            kernel: name,
+            grid,
+            block,
+            cluster: None,
+            dynamic_shared_bytes: 0,
+            args: &args,
+        };
         device.launch(&launch, None).unwrap();
         assert_eq!(device.memory(last_buffer, 4 * wanted.len()).unwrap(), bytes(wanted));
     }

@@ -57,7 +57,14 @@ fn measure(gpu: &Gpu, buffer: u64, experiment: &Experiment) -> Result<Option<u8>
     let (mut least, mut is_telling) = (1, false);
     for threads in BLOCK_SIZES {
         let (args, block) = (&kernel::arguments(buffer), [threads, 1, 1]);
-        let launch = Launch { kernel: "k", grid: [1; 3], block, dynamic_shared_bytes: 0, args };
+        let launch = Launch {
+            kernel: "k",
+            grid: [1; 3],
+            block,
+            cluster: None,
+            dynamic_shared_bytes: 0,
+            args,
+        };
         let rows =
             module.launch(&launch).and_then(|_| gpu.read(buffer, 4 * ROW_WORDS * threads as usize));
         let agreement = agreement(&rows.map_err(|error| error.to_string())?, trials.len());
@@ -130,8 +137,14 @@ mod tests {
             let size = 4 * ROW_WORDS * 32;
             let buffer = device.allocate(&vec![0; size]);
             let (args, block) = (&kernel::arguments(buffer), [32, 1, 1]);
-            let launch =
-                emu::Launch { kernel: "k", grid: [1; 3], block, dynamic_shared_bytes: 0, args };
+            let launch = emu::Launch {
+                kernel: "k",
+                grid: [1; 3],
+                block,
+                cluster: None,
+                dynamic_shared_bytes: 0,
+                args,
+            };
             if let Err(error) = device.launch(&launch, None) {
                 failures.push(format!("{}: {error}", describe(experiment)));
             } else if agreement(device.memory(buffer, size).unwrap(), 2)[1] {

@@ -53,7 +53,8 @@ impl Step<'_> {
             ClockHi | GlobalTimerHi => return self.clock >> 32,
             LocalHighOffset => STACK_TOP - self.grid.stack_bytes,
             Pm0 | Pm1 | Pm2 | Pm3 | Pm4 | Pm5 | Pm6 | Pm7 => 0,
-            VirtualSmId | CgaCtaId | Zero => 0,
+            CgaCtaId => self.rank,
+            VirtualSmId | Zero => 0,
         })
     }
 

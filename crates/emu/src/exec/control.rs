@@ -1,7 +1,7 @@
 //! Branches and synchronisation. An instruction first says where its threads go, as a [`Flow`];
 //! they move only after the hazard checker has seen it, so both sides of a split inherit its effects.
 
-use sass::mods::{Absolute, BarMode, BranchMode, Clear, Collective, Exclusive};
+use sass::mods::{Absolute, BarMode, BranchMode, Clear, Collective, Exclusive, High};
 use sass::{Opcode, Operand, OperandKind, URZ};
 
 use super::Step;
@@ -39,11 +39,15 @@ pub enum Flow {
         lanes: u32,
     },
     Yield,
+    /// What the threads wait for has not happened, so others should run.
+    Poll,
     Break,
     Bsync(u8),
     Warpsync(Rendezvous),
     EndCollective,
     Barrier(Arrival),
+    ClusterArrival,
+    ClusterWait,
 }
 
 /// Moves the threads of `part` on; `executed` are those whose guard held.
@@ -55,14 +59,16 @@ pub fn follow(flow: Flow, warp: &mut Warp, part: usize, executed: u32) -> Result
         warp.release();
     };
     match flow {
-        Flow::Next | Flow::Barrier(Arrival { waits: false, .. }) => {}
+        Flow::Next | Flow::ClusterArrival | Flow::Barrier(Arrival { waits: false, .. }) => {}
         Flow::Barrier(arrival) => wait(State::BlockBarrier(arrival.barrier)),
+        Flow::ClusterWait => wait(State::ClusterBarrier),
         Flow::Bsync(barrier) => wait(State::Bsync(barrier)),
         Flow::Warpsync(rendezvous) => wait(State::Warpsync(rendezvous)),
         Flow::Branch { lanes, target } => warp.branch(part, lanes, &[target; 32]),
         Flow::Indirect { lanes } => warp.branch(part, lanes, &{ warp.targets }),
         Flow::Exit { lanes } => warp.exit(part, lanes),
         Flow::Yield => warp.give_way(part),
+        Flow::Poll => warp.pause(part),
         Flow::Break => warp.release(),
         Flow::EndCollective => {
             let mut targets = [next; 32];
@@ -90,12 +96,12 @@ impl Step<'_> {
         }
     }
 
-    /// The executing threads for which the instruction's predicate source, if any, holds.
+    /// The executing threads for which the instruction's predicate sources hold.
     fn taking(&mut self) -> u32 {
         let is_predicate =
             |s: &&Operand| matches!(s.kind, OperandKind::Pred(_) | OperandKind::UPred(_));
-        let condition = self.instruction.srcs.iter().find(is_predicate).copied();
-        self.lanes() & self.condition(condition.unwrap_or(Operand::PT))
+        let conditions = self.instruction.srcs.iter().filter(is_predicate);
+        conditions.fold(self.lanes(), |lanes, &condition| lanes & self.condition(condition))
     }
 
     /// The address that the instruction's target operand names.
@@ -137,6 +143,15 @@ impl Step<'_> {
         self.set_wide(true, |_| address);
     }
 
+    pub(super) fn rpcmov(&mut self) {
+        let half = usize::from(self.has(High));
+        let (old, new) = (self.warp.return_address[half], self.raw(0));
+        self.set(|lane| old[lane]);
+        for lane in lanes_of(self.lanes()).filter(|_| self.instruction.dsts.is_empty()) {
+            self.warp.return_address[half][lane] = new[lane];
+        }
+    }
+
     pub(super) fn nanosleep(&mut self) -> Flow {
         self.raw(0);
         Flow::Yield
@@ -155,6 +170,7 @@ impl Step<'_> {
         let lanes = match self.get() {
             BranchMode::Plain => taking,
             BranchMode::Uniform if taking == self.active => taking,
+            BranchMode::AnyThread if taking != 0 => self.active,
             BranchMode::Diverged if !is_converged => self.active,
             BranchMode::Converged if is_converged => taking,
             _ => 0,
@@ -214,11 +230,26 @@ impl Step<'_> {
     }
 
     /// Hardware counts warps, not threads, so a warp must arrive whole.
-    pub(super) fn bar(&mut self) -> Result<Flow> {
+    fn require_live_lanes(&self) -> Result {
         let missing = self.warp.live & !self.lanes();
         if missing != 0 {
             fail!(Divergence, "the warp arrives without its lanes {missing:#010x}");
         }
+        Ok(())
+    }
+
+    pub(super) fn cluster_barrier(&mut self) -> Result<Flow> {
+        self.require_live_lanes()?;
+        match (self.instruction.opcode, self.warp.cluster_phase) {
+            _ if self.grid.cluster.is_none() => fail!(Illegal, "the launch has no clusters"),
+            (Opcode::UcgabarArv, None) => Ok(Flow::ClusterArrival),
+            (Opcode::UcgabarWait, Some(_)) => Ok(Flow::ClusterWait),
+            _ => fail!(Illegal, "arrivals and waits at the cluster's barrier must alternate"),
+        }
+    }
+
+    pub(super) fn bar(&mut self) -> Result<Flow> {
+        self.require_live_lanes()?;
         let (lane, mode) = (self.first_lane(), self.get());
         let (barrier, count) = (self.raw(0)[lane] & 15, self.raw(1)[lane]);
         // One register holds both numbers, the count in its high half.

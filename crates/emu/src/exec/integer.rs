@@ -72,6 +72,15 @@ impl Step<'_> {
         if self.has(Packed) { 16 } else { 32 }
     }
 
+    pub(super) fn iadd3_wide(&mut self) {
+        let terms = [0, 1, 2].map(|index| match self.src(index) {
+            Operand { kind: OperandKind::Imm(value), .. } => value as i32 as u64,
+            Operand { neg: true, .. } => self.raw64(index)[0].wrapping_neg(),
+            _ => self.raw64(index)[0],
+        });
+        self.set_wide(true, |_| terms.into_iter().fold(0, u64::wrapping_add));
+    }
+
     pub(super) fn unary(&mut self, function: fn(u32) -> u32) {
         let b = self.bits(0);
         self.set(|lane| function(b[lane]));
@@ -305,14 +314,14 @@ impl Step<'_> {
 
     pub(super) fn r2p(&mut self) {
         let (a, mask, swizzle) = (self.raw(0), self.raw(1), self.src(0).swizzle);
+        let file =
+            if self.instruction.opcode == Opcode::R2p { Operand::pred } else { Operand::upred };
         for n in 0..PT {
             let chosen = lanes_where(self.lanes(), |lane| mask[lane] >> n & 1 != 0);
-            let old = self.warp.registers.predicates[usize::from(n)];
+            let old = self.truth(file(n)).0;
             let new = lanes_where(chosen, |lane| select_part(a[lane], swizzle) >> n & 1 != 0);
             if chosen != 0 {
-                self.write_predicate(OperandKind::Pred(n), |lane| {
-                    has_lane(old & !chosen | new, lane)
-                });
+                self.write_predicate(file(n).kind, |lane| has_lane(old & !chosen | new, lane));
             }
         }
     }

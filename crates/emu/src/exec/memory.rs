@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use sass::mods::{AtomOp, AtomType, Round, Space, Width};
+use sass::mods::{Addressing, AtomOp, AtomType, Round, SharedUniform, Space, Width};
 use sass::sm90::abi;
 use sass::{Opcode, OperandKind, RZ, URZ};
 
@@ -12,17 +12,18 @@ use crate::error::{Error, Result, fail};
 use crate::float::Format;
 use crate::memory::{self, Place, STACK_TOP};
 use crate::registers::{Lanes, has_lane, lanes_of};
+use crate::shared::{Access, rank_of};
 
 /// The source that follows the three of an address.
 const DATA: usize = 3;
 
-fn read(bytes: &[u8]) -> u128 {
+pub fn read(bytes: &[u8]) -> u128 {
     let mut value = [0; 16];
     value[..bytes.len()].copy_from_slice(bytes);
     u128::from_le_bytes(value)
 }
 
-fn write(bytes: &mut [u8], value: u128) {
+pub fn write(bytes: &mut [u8], value: u128) {
     bytes.copy_from_slice(&value.to_le_bytes()[..bytes.len()]);
 }
 
@@ -47,10 +48,17 @@ fn element_format(kind: AtomType) -> Option<Format> {
 }
 
 /// What an atomic leaves in memory. `new` is the second operand of a comparing one.
-fn update(operation: AtomOp, kind: AtomType, old: u128, data: u128, new: u128) -> u128 {
+pub fn update(
+    operation: AtomOp,
+    kind: AtomType,
+    ftz: bool,
+    old: u128,
+    data: u128,
+    new: u128,
+) -> u128 {
     let bits = 32 * u32::from(kind.registers());
     if let Some(format) = element_format(kind) {
-        let ftz = format == Format::F32;
+        let ftz = ftz && format == Format::F32;
         return (0..bits).step_by(format.bits() as usize).fold(0, |all, at| {
             let [a, b] = [old, data].map(|x| format.flush(ftz, (x >> at) as u64 & format.mask()));
             let element = match operation {
@@ -81,35 +89,79 @@ fn update(operation: AtomOp, kind: AtomType, old: u128, data: u128, new: u128) -
 }
 
 impl Step<'_> {
-    /// Where each thread's access goes.
-    pub(super) fn places(&mut self) -> Result<Lanes<Place>> {
-        use Opcode::*;
-        let (opcode, offset) = (self.instruction.opcode, self.raw(2)[0]);
-        if matches!(opcode, Lds | Sts | Atoms | Ldl | Stl | Cctll) {
-            let place =
-                if matches!(opcode, Lds | Sts | Atoms) { Place::Shared } else { Place::Local };
-            let offset = offset.wrapping_add(self.raw(1)[0]);
-            return Ok(self.raw(0).map(|base| place(base.wrapping_add(offset))));
+    /// The 32-bit addresses of shared or local memory.
+    pub(super) fn offsets(&mut self) -> Lanes {
+        let offset = self.raw(2)[0].wrapping_add(self.raw(1)[0]);
+        self.raw(0).map(|base| base.wrapping_add(offset))
+    }
+
+    /// The 64-bit addresses of global or generic memory.
+    pub(super) fn addresses(&mut self) -> Lanes<u64> {
+        let (bases, uniform) = match self.get() {
+            Addressing::Described => (self.raw64(0), 0),
+            Addressing::UniformPlus32 => (self.raw(0).map(u64::from), self.raw64(1)[0]),
+            Addressing::UniformPlus64 => (self.raw64(0), self.raw64(1)[0]),
+        };
+        let offset = uniform.wrapping_add_signed((self.raw(2)[0] as i32).into());
+        bases.map(|base| base.wrapping_add(offset))
+    }
+
+    pub(super) fn require_descriptor(&mut self) -> Result {
+        let is_described =
+            self.has(Addressing::Described) && self.src(1).kind != OperandKind::UReg(URZ);
+        if !is_described {
+            return Ok(());
         }
-        if self.src(1).kind != OperandKind::UReg(URZ) && !memory::is_descriptor(self.raw64(1)[0]) {
+        let mut descriptor = self.raw64(1)[0];
+        if self.instruction.opcode == Opcode::Ldgsts && self.has(SharedUniform) {
+            descriptor = descriptor >> 32 << 32 | memory::DESCRIPTOR & 0xffff_ffff;
+        }
+        if !memory::is_descriptor(descriptor) {
             fail!(
                 Memory,
                 "the descriptor is neither a cache policy nor the one at c[0x0][{:#x}]",
                 abi::GLOBAL_DESCRIPTOR
             );
         }
-        let place =
-            if matches!(opcode, Ldg | Stg | Atomg) { Place::Global } else { Place::of_generic };
-        Ok(self.raw64(0).map(|base| place(base.wrapping_add_signed((offset as i32).into()))))
+        Ok(())
     }
 
-    pub(super) fn bytes(&mut self, lane: usize, place: Place, size: usize) -> Result<&mut [u8]> {
+    pub(super) fn require_own_block(&self, address: u32) -> Result {
+        if rank_of(address) != self.rank {
+            fail!(Memory, "shared address {address:#x} is outside the block of rank {}", self.rank);
+        }
+        Ok(())
+    }
+
+    /// Where each thread's access goes.
+    pub(super) fn places(&mut self) -> Result<Lanes<Place>> {
+        use Opcode::*;
+        match self.instruction.opcode {
+            Ldl | Stl | Cctll => Ok(self.offsets().map(Place::Local)),
+            Lds | Sts | Atoms | Ldsm | Stsm => {
+                let offsets = self.offsets();
+                lanes_of(self.lanes())
+                    .try_for_each(|lane| self.require_own_block(offsets[lane]))?;
+                Ok(offsets.map(Place::Shared))
+            }
+            opcode => {
+                self.require_descriptor()?;
+                let is_global = matches!(opcode, Ldg | Stg | Atomg | Ldgmc);
+                Ok(self.addresses().map(if is_global { Place::Global } else { Place::of_generic }))
+            }
+        }
+    }
+
+    pub(super) fn bytes(
+        &mut self,
+        lane: usize,
+        place: Place,
+        size: usize,
+        access: Access,
+    ) -> Result<&mut [u8]> {
         let (address, bytes) = match place {
             Place::Global(address) => (address, self.global.bytes(address, size)),
-            Place::Shared(address) => {
-                let (base, address) = (abi::RESERVED_SHARED_BYTES.into(), address.into());
-                (address, memory::slice("shared", self.shared, base, address, size))
-            }
+            Place::Shared(address) => (address.into(), self.shared.bytes(address, size, access)),
             Place::Local(address) => {
                 let stack_bytes = self.grid.stack_bytes as usize;
                 if self.warp.local.is_empty() {
@@ -126,7 +178,7 @@ impl Step<'_> {
         bytes.map_err(|error| Error { message: format!("lane {lane}: {}", error.message), ..error })
     }
 
-    fn tuple(&mut self, index: usize, registers: u8) -> Lanes<u128> {
+    pub(super) fn tuple(&mut self, index: usize, registers: u8) -> Lanes<u128> {
         (0..registers).fold([0; 32], |values, word| {
             let words = self.word(index, word);
             from_fn(|lane| values[lane] | u128::from(words[lane]) << (32 * word))
@@ -142,10 +194,23 @@ impl Step<'_> {
     pub(super) fn load(&mut self) -> Result {
         let (places, width, mut values) = (self.places()?, self.get::<Width>(), [0; 32]);
         for lane in lanes_of(self.lanes()) {
-            values[lane] =
-                widen(read(self.bytes(lane, places[lane], width.bytes().into())?), width);
+            values[lane] = widen(
+                read(self.bytes(lane, places[lane], width.bytes().into(), Access::Read)?),
+                width,
+            );
         }
         self.set_tuple(width.registers(), &values);
+        Ok(())
+    }
+
+    /// With one device, a reduction over all of them is a load.
+    pub(super) fn load_multimem(&mut self) -> Result {
+        let (places, registers) = (self.places()?, self.get::<AtomType>().registers());
+        let (size, mut values) = (4 * usize::from(registers), [0; 32]);
+        for lane in lanes_of(self.lanes()) {
+            values[lane] = read(self.bytes(lane, places[lane], size, Access::Read)?);
+        }
+        self.set_tuple(registers, &values);
         Ok(())
     }
 
@@ -153,7 +218,10 @@ impl Step<'_> {
         let (places, width) = (self.places()?, self.get::<Width>());
         let values = self.tuple(DATA, width.registers());
         for lane in lanes_of(self.lanes()) {
-            write(self.bytes(lane, places[lane], width.bytes().into())?, values[lane]);
+            write(
+                self.bytes(lane, places[lane], width.bytes().into(), Access::Write)?,
+                values[lane],
+            );
         }
         Ok(())
     }
@@ -173,9 +241,10 @@ impl Step<'_> {
                 Place::Local(_) => false,
             };
             if is_possible {
-                let bytes = self.bytes(lane, places[lane], 4 * usize::from(registers))?;
+                let bytes =
+                    self.bytes(lane, places[lane], 4 * usize::from(registers), Access::Write)?;
                 let old = read(bytes);
-                write(bytes, update(operation, kind, old, data[lane], new[lane]));
+                write(bytes, update(operation, kind, true, old, data[lane], new[lane]));
                 let gives_success = matches!(operation, Cast | CastSpin);
                 results[lane] = if gives_success { (old == data[lane]).into() } else { old };
                 done |= 1 << lane;
@@ -189,14 +258,16 @@ impl Step<'_> {
     }
 
     pub(super) fn qspc(&mut self) -> Result {
-        let (places, space) = (self.places()?, self.get());
+        let (places, space, rank) = (self.places()?, self.get::<Space>(), self.rank);
         if self.instruction.dsts.get(1).is_some_and(|d| d.kind != OperandKind::Reg(RZ)) {
             fail!(Unsupported, "the meaning of this register result is not known");
         }
         self.set_predicate(0, |lane| match places[lane] {
             Place::Global(_) => space == Space::Global,
             Place::Local(_) => space == Space::Local,
-            Place::Shared(_) => matches!(space, Space::Shared | Space::Cluster),
+            Place::Shared(address) => {
+                space == Space::Cluster || space == Space::Shared && rank_of(address) == rank
+            }
         });
         Ok(())
     }

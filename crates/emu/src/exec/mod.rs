@@ -3,11 +3,16 @@
 mod collective;
 mod control;
 mod convert;
+mod copy;
 mod float;
 mod integer;
+mod matrix;
+mod mbarrier;
 mod memory;
 mod mufu;
 mod service;
+mod tensor;
+mod warpgroup;
 
 use std::array::from_fn;
 
@@ -20,6 +25,7 @@ use crate::error::{Result, fail};
 use crate::memory::GlobalMemory;
 use crate::program::Pc;
 use crate::registers::{Accesses, Lanes, Register, garbage, has_lane, lanes_of, lanes_where};
+use crate::shared::SharedMemory;
 use crate::warp::Warp;
 
 /// One execution of an instruction by a part of a warp.
@@ -32,7 +38,10 @@ pub struct Step<'a> {
     pub accesses: Accesses,
     pub warp: &'a mut Warp,
     pub block_id: [u32; 3],
-    pub shared: &'a mut [u8],
+    /// The block's, in its cluster.
+    pub rank: u32,
+    pub shared: &'a mut SharedMemory,
+    pub spare_registers: &'a mut u32,
     pub global: &'a mut GlobalMemory,
     pub clock: u64,
 }
@@ -40,6 +49,7 @@ pub struct Step<'a> {
 impl Step<'_> {
     pub fn execute(&mut self) -> Result<Flow> {
         use Opcode::*;
+        self.await_groups(self.instruction.control.wait_mask, 0);
         self.accesses.lanes = self.active & self.condition(self.instruction.guard);
         // `BRA.DIV` counts a false guard as divergence.
         let tests_guard = self.instruction.opcode == Bra && self.has(BranchMode::Diverged);
@@ -49,6 +59,7 @@ impl Step<'_> {
         self.check_constants()?;
         match self.instruction.opcode {
             Iadd3 | Uiadd3 => self.iadd3(),
+            Uiadd3Wide => self.iadd3_wide(),
             Viadd => self.viadd(),
             Imad | Uimad => self.imad(),
             ImadWide | UimadWide | ImadHi => self.imad_wide(),
@@ -70,7 +81,7 @@ impl Step<'_> {
             Bmsk | Ubmsk => self.bmsk(),
             Idp => self.idp(),
             P2r | Up2ur => self.p2r(),
-            R2p => self.r2p(),
+            R2p | Ur2up => self.r2p(),
 
             Fadd | Fmul | Ffma | Dadd | Dmul | Dfma | Hadd2 | Hmul2 | Hfma2 | Hfma2Mma => {
                 self.float_arithmetic();
@@ -102,16 +113,42 @@ impl Step<'_> {
             Ldg | Lds | Ldl | Ld => self.load()?,
             Stg | Sts | Stl | St => self.store()?,
             Atomg | Atoms | Atom | Red => self.atomic()?,
+            Ldgmc => self.load_multimem()?,
             Qspc => self.qspc()?,
             // Memory is coherent here, so only the operands of cache controls and fences matter.
             Cctl | Cctll => _ = self.places()?,
-            CctlIvall | Membar | Errbar | Cgaerrbar | Depbar | Pmtrig | Nop => {}
+            CctlIvall | Membar | Errbar | Cgaerrbar | Fence | Pmtrig | Nop => {}
             // Grids run one after another.
             Preexit | Acqbulk => {}
-            UcgabarArv | UcgabarWait => fail!(Unsupported, "cluster barriers are not modelled"),
+
+            Hmma | Imma | Bmma | Dmma => self.mma()?,
+            Ldsm => self.ldsm()?,
+            Stsm => self.stsm()?,
+            Movm => self.movm()?,
+            Hgmma | Qgmma | Igmma | Bgmma => self.warpgroup_mma()?,
+            WarpgroupArrive => self.require_whole_warp()?,
+            WarpgroupDepbar => self.warpgroup_wait()?,
+            Usetmaxreg => return self.set_register_limit(),
+
+            Ldgsts => self.ldgsts()?,
+            Ldgdepbar => self.warp.copies.close(self.instruction.control.write_scoreboard),
+            Stas | Redas => self.store_remotely()?,
+            Ublkcp | Ublkred => self.bulk_copy()?,
+            Utmaldg => self.tensor_load()?,
+            Utmastg | Utmaredg => self.tensor_store()?,
+            Ublkpf | Utmapf | Utmacctl => self.prefetch(),
+            Utmacmdflush => self.warp.bulk_stores.close(self.instruction.control.read_scoreboard),
+            Depbar => self.depbar(),
+            SyncsExch => self.mbarrier_exchange()?,
+            SyncsInvalidate => self.mbarrier_invalidate()?,
+            SyncsArrive => self.mbarrier_arrive()?,
+            SyncsPhasechk => return self.mbarrier_test(),
+            Arrives => self.arrive_after_copies()?,
+            UcgabarArv | UcgabarWait => return self.cluster_barrier(),
 
             Bssy => self.bssy(),
             Bmov => self.bmov(),
+            Rpcmov => self.rpcmov(),
             Lepc => self.lepc(),
             Bar => return self.bar(),
             Warpsync => return self.warpsync(),
@@ -125,7 +162,6 @@ impl Step<'_> {
             Brx | Call | Ret => return self.jump(),
             Exit => return Ok(self.exit()),
             Bpt => fail!(Trap, "the kernel trapped"),
-            other => fail!(Unsupported, "{} is not modelled", other.name()),
         }
         Ok(Flow::Next)
     }
@@ -180,7 +216,8 @@ impl Step<'_> {
         let scalar = match self.src(index).kind {
             OperandKind::Reg(first) if first.saturating_add(word) < RZ => {
                 self.accesses.reads.insert(Register::General(first + word));
-                return self.warp.registers.general[usize::from(first + word)];
+                let row = self.warp.registers.general.get(usize::from(first + word));
+                return row.copied().unwrap_or_default();
             }
             OperandKind::UReg(first) if first + word < URZ => {
                 self.accesses.reads.insert(Register::Uniform(first + word));
@@ -247,7 +284,8 @@ impl Step<'_> {
         match self.instruction.dsts.get(index).map(|operand| operand.kind) {
             Some(OperandKind::Reg(first)) if first.saturating_add(word) < RZ => {
                 self.accesses.writes.insert(Register::General(first + word));
-                let row = &mut self.warp.registers.general[usize::from(first + word)];
+                let rows = &mut self.warp.registers.general;
+                let Some(row) = rows.get_mut(usize::from(first + word)) else { return };
                 for lane in lanes_of(self.accesses.lanes) {
                     row[lane] = value(lane);
                 }

@@ -133,7 +133,7 @@ fn run(threads: u32, body: &[Instruction]) -> Result<Vec<u32>, Error> {
     let args = &[out.to_le_bytes().to_vec()];
     let block = [threads, 1, 1];
     device.launch(
-        &Launch { kernel: "k", grid: [1; 3], block, dynamic_shared_bytes: 0, args },
+        &Launch { kernel: "k", grid: [1; 3], block, cluster: None, dynamic_shared_bytes: 0, args },
         None,
     )?;
     Ok(device

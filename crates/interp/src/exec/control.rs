@@ -3,7 +3,7 @@
 use ptx::{Base, Flag, Opcode, Operand, Param};
 
 use super::Step;
-use crate::block::{CLUSTER_BARRIER, WARP_SIZE};
+use crate::block::{BARRIERS, WARP_SIZE};
 use crate::device::function_at;
 use crate::error::{Result, fail};
 use crate::memory::{Arena, little_endian};
@@ -137,14 +137,28 @@ impl Step<'_, '_, '_> {
         };
         let read = |index: usize| operands.get(index).map(|&o| self.read(o)).transpose();
         let (id, count) = (read(0)?, read(1)?.map(|count| count as u32));
-        if let Some(id) = id.filter(|&id| id >= CLUSTER_BARRIER as u128) {
+        if let Some(id) = id.filter(|&id| id >= BARRIERS as u128) {
             fail!(Undefined, "there is no barrier {id}");
         }
         if let Some(count) = count.filter(|count| !count.is_multiple_of(WARP_SIZE as u32)) {
             fail!(Undefined, "a barrier waits for {count} threads, which is not whole warps");
         }
-        let id = id.map_or(CLUSTER_BARRIER, |id| id as usize);
+        let id = id.unwrap_or(0) as usize;
         self.thread.state = State::AtBarrier { id, count, vote, counted: false };
+        Ok(())
+    }
+
+    pub(super) fn cluster_barrier(&mut self) -> Result {
+        match self.opcode {
+            Opcode::BarrierClusterArrive => self.thread.cluster_arrivals += 1,
+            _ => self.thread.state = State::AtClusterBarrier,
+        }
+        Ok(())
+    }
+
+    /// Waits for the rest of the warp, whose operands are read once all are there.
+    pub(super) fn join_warp(&mut self) -> Result {
+        self.thread.state = State::InWarp { mask: Some(u32::MAX), sources: [0; 3] };
         Ok(())
     }
 

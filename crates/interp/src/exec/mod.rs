@@ -4,18 +4,23 @@ mod bits;
 mod compare;
 mod control;
 mod convert;
+mod copy;
 mod float;
 mod integer;
+pub mod matrix;
+mod mbarrier;
 mod memory;
 mod service;
 mod special;
+mod tensor;
 mod video;
 
-use ptx::{Address, Base, Modifiers, Opcode, Operand, Type};
+use ptx::{Address, Base, Modifiers, Opcode, Operand, Space, Type};
 
 use crate::block::{Grid, Memory};
 use crate::device::function_address;
 use crate::error::{Result, fail};
+use crate::memory::in_block;
 use crate::thread::{Thread, low};
 
 /// An instruction under way.
@@ -82,17 +87,54 @@ impl<'a> Step<'_, 'a, '_> {
             Cvt => self.convert()?,
             CvtPack => self.pack()?,
             Cvta | Isspacep | Mapa | Getctarank | Stacksave | Alloca => self.pointer()?,
-            Ld | Ldu => return self.load(),
-            St => return self.store(),
-            Atom | Red => return self.atomic(),
+            // With one device, a multimem address is a plain one.
+            Ld | Ldu | MultimemLdReduce => return self.load(),
+            St | MultimemSt => return self.store(),
+            Atom | Red | MultimemRed => return self.atomic(),
             Stackrestore => return self.restore_stack(),
             // A cache policy is opaque, and the rest are hints or order what is already in order.
             Createpolicy => 0,
-            Prefetch | Prefetchu | Applypriority | Discard | Membar | Fence | FenceProxy
-            | Griddepcontrol | Nanosleep | Pmevent | Setmaxnreg | BarrierClusterArrive => {
+            Prefetch
+            | Prefetchu
+            | Applypriority
+            | Discard
+            | Membar
+            | Fence
+            | FenceProxy
+            | Griddepcontrol
+            | Nanosleep
+            | Pmevent
+            | Setmaxnreg
+            | CpAsyncCommitGroup
+            | CpAsyncWaitGroup
+            | CpAsyncWaitAll
+            | CpAsyncBulkCommitGroup
+            | CpAsyncBulkWaitGroup
+            | CpAsyncBulkPrefetch
+            | CpAsyncBulkPrefetchTensor
+            | WgmmaFence
+            | WgmmaCommitGroup
+            | WgmmaWaitGroup => {
                 return Ok(());
             }
-            BarrierSync | BarrierArrive | BarrierRed | BarrierClusterWait => return self.barrier(),
+            CpAsync => return self.copy_async(),
+            CpAsyncBulk | CpReduceAsyncBulk | TensormapCpFenceproxy => return self.copy_bulk(),
+            CpAsyncBulkTensor | CpReduceAsyncBulkTensor => return self.copy_tensor(),
+            TensormapReplace => return self.replace_in_map(),
+            StAsync | RedAsync => return self.store_async(),
+            MbarrierInit
+            | MbarrierInval
+            | MbarrierExpectTx
+            | MbarrierCompleteTx
+            | CpAsyncMbarrierArrive => return self.update_mbarrier(),
+            MbarrierArrive | MbarrierArriveDrop => self.arrive()?,
+            MbarrierTestWait | MbarrierTryWait => self.test_phase()?,
+            MbarrierPendingCount => self.pending_count()?,
+            Mma | WmmaLoad | WmmaStore | WmmaMma | WgmmaMma | Ldmatrix | Stmatrix | Movmatrix => {
+                return self.join_warp();
+            }
+            BarrierClusterArrive | BarrierClusterWait => return self.cluster_barrier(),
+            BarrierSync | BarrierArrive | BarrierRed => return self.barrier(),
             BarWarpSync | Shfl | Vote | Match | Redux | Elect | Activemask => {
                 return self.collective();
             }
@@ -143,6 +185,9 @@ impl<'a> Step<'_, 'a, '_> {
         let (base, bits) = match address.base {
             Base::Absolute => (0, 64),
             Base::Reg(reg) => (frame.get(reg)?, frame.function[reg].bits()),
+            Base::Variable(id) if self.grid.module[id].space == Space::Shared => {
+                (in_block(self.grid.variables[id.index()], self.thread.cluster_rank).into(), 64)
+            }
             Base::Variable(id) => (self.grid.variables[id.index()].into(), 64),
             Base::Local(id) => (frame.locals[id.index()].into(), 64),
         };

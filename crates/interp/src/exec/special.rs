@@ -13,16 +13,22 @@ impl Step<'_, '_, '_> {
         use SpecialReg::*;
         let (thread, launch) = (&self.thread, self.grid.launch);
         let lane = thread.rank % WARP_SIZE as u32;
+        let cluster = self.grid.cluster.unwrap_or([1; 3]);
         let below = (1 << lane) - 1;
         let value = match special {
             Tid(axis) => thread.index(self.grid)[axis as usize],
             Ntid(axis) => launch.block[axis as usize],
-            Ctaid(axis) | Clusterid(axis) => thread.block[axis as usize],
-            Nctaid(axis) | Nclusterid(axis) => launch.grid[axis as usize],
-            ClusterNctaid(_) | ClusterNctarank | Nsmid => 1,
-            ClusterCtaid(_) | ClusterCtarank | Smid | Pm(_) | Pm64(_) | Envreg(_)
-            | CurrentGraphExec => 0,
-            IsExplicitCluster => self.grid.kernel.directives.reqnctapercluster.is_some().into(),
+            Ctaid(axis) => thread.block[axis as usize],
+            Nctaid(axis) => launch.grid[axis as usize],
+            Clusterid(axis) => thread.block[axis as usize] / cluster[axis as usize],
+            Nclusterid(axis) => launch.grid[axis as usize] / cluster[axis as usize],
+            ClusterCtaid(axis) => thread.block[axis as usize] % cluster[axis as usize],
+            ClusterNctaid(axis) => cluster[axis as usize],
+            ClusterCtarank => thread.cluster_rank,
+            ClusterNctarank => cluster.iter().product(),
+            Nsmid => 1,
+            Smid | Pm(_) | Pm64(_) | Envreg(_) | CurrentGraphExec => 0,
+            IsExplicitCluster => self.grid.cluster.is_some().into(),
             Laneid => lane,
             Warpid => thread.rank / WARP_SIZE as u32,
             Nwarpid => WARPS_PER_MULTIPROCESSOR,
