@@ -141,7 +141,8 @@ pub fn serve_gpu() -> io::Result<()> {
                     kernel: &kernel_name(index),
                     grid: [1; 3],
                     block: [THREADS, 1, 1],
-                    cluster: None, dynamic_shared_bytes: 0,
+                    cluster: None,
+                    dynamic_shared_bytes: 0,
                     args: &[buffer.address().to_le_bytes().to_vec()],
                 })?;
                 reply(&gpu.read(buffer.address(), BUFFER_BYTES)?)?;

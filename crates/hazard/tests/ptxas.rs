@@ -1,4 +1,4 @@
-//! ptxas's cubins of the core tier pass, and stop passing when their stalls or waits are cut.
+//! ptxas's cubins of the judge's cases pass, and stop passing when their stalls or waits are cut.
 
 use testkit::{Assembler, Case, cuda_tool, shared_folder};
 use warpsmith_hazard::check_module;
@@ -8,10 +8,10 @@ const DEBUG_CASE: &str = "debug_pathfinder";
 const STALL: u128 = 15 << 105;
 const WAITS: u128 = 63 << 116;
 
-fn check_core_tier(level: &str) {
+fn check_cases(level: &str) {
     let (Some(ptxas), Some(shared)) = (cuda_tool("ptxas"), shared_folder()) else { return };
     let mut failures = Vec::new();
-    for case in Case::tier(&shared, "core").unwrap() {
+    for case in Case::all(&shared).unwrap() {
         let options = if case.name() == DEBUG_CASE { &[][..] } else { &[level] };
         let cubin = Assembler::new(&ptxas, options).assemble(&case.ptx(), case.arch()).unwrap();
         let module = cubin::read(&cubin).unwrap();
@@ -30,16 +30,16 @@ fn check_core_tier(level: &str) {
 }
 
 #[test]
-fn core_tier_at_o0() {
-    check_core_tier("-O0");
+fn cases_at_o0() {
+    check_cases("-O0");
 }
 
 #[test]
-fn core_tier_at_o1() {
-    check_core_tier("-O1");
+fn cases_at_o1() {
+    check_cases("-O1");
 }
 
 #[test]
-fn core_tier_at_o3() {
-    check_core_tier("-O3");
+fn cases_at_o3() {
+    check_cases("-O3");
 }

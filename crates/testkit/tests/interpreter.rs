@@ -33,9 +33,9 @@ fn interpret_forms(folder: &Path) {
 }
 
 #[test]
-fn core_cases_match_the_gpu() {
+fn cases_match_the_gpu() {
     let Some(shared) = shared_folder() else { return };
-    let cases = Case::tier(&shared, "core").unwrap();
+    let cases = Case::all(&shared).unwrap();
     assert_all_pass(cases.iter().map(|case| (case.name(), case.interpret())).collect());
 }
 

@@ -9,11 +9,11 @@ use warpsmith_testkit::{Assembler, Case, Form, cuda_tool, shared_folder};
 /// ptxas refuses `-O1` for PTX that has debug information.
 const DEBUG_CASE: &str = "debug_pathfinder";
 
-/// Calls `check` with each core case and ptxas's cubin for it, and reports all that fail.
-fn for_core_cases(level: &str, check: impl Fn(&Case, &[u8]) -> Result<(), String>) {
+/// Calls `check` with each case and ptxas's cubin for it, and reports all that fail.
+fn for_all_cases(level: &str, check: impl Fn(&Case, &[u8]) -> Result<(), String>) {
     let (Some(ptxas), Some(shared)) = (cuda_tool("ptxas"), shared_folder()) else { return };
     let mut failures = Vec::new();
-    for case in Case::tier(&shared, "core").unwrap() {
+    for case in Case::all(&shared).unwrap() {
         let options = if case.name() == DEBUG_CASE { &[][..] } else { &[level] };
         let cubin = Assembler::new(&ptxas, options).assemble(&case.ptx(), case.arch()).unwrap();
         if let Err(reason) = check(&case, &cubin) {
@@ -28,25 +28,25 @@ fn gives_the_recorded_outputs(case: &Case, cubin: &[u8]) -> Result<(), String> {
 }
 
 #[test]
-fn core_cases_match_the_gpu_at_o0() {
-    for_core_cases("-O0", gives_the_recorded_outputs);
+fn cases_match_the_gpu_at_o0() {
+    for_all_cases("-O0", gives_the_recorded_outputs);
 }
 
 #[test]
-fn core_cases_match_the_gpu_at_o1() {
-    for_core_cases("-O1", gives_the_recorded_outputs);
+fn cases_match_the_gpu_at_o1() {
+    for_all_cases("-O1", gives_the_recorded_outputs);
 }
 
 #[test]
-fn core_cases_match_the_gpu_at_o3() {
-    for_core_cases("-O3", gives_the_recorded_outputs);
+fn cases_match_the_gpu_at_o3() {
+    for_all_cases("-O3", gives_the_recorded_outputs);
 }
 
 #[test]
-fn core_cases_fail_without_their_stalls_or_their_waits() {
+fn cases_fail_without_their_stalls_or_their_waits() {
     const STALL: u128 = 15 << 105;
     const WAITS: u128 = 63 << 116;
-    for_core_cases("-O3", |case, cubin| {
+    for_all_cases("-O3", |case, cubin| {
         for (cleared, set) in [(STALL, 1 << 105), (WAITS, 0)] {
             let mut module = cubin::read(cubin).unwrap();
             for word in module.kernels.iter_mut().flat_map(|k| k.code.as_chunks_mut().0) {
@@ -101,7 +101,7 @@ fn rewritten_cubins_look_the_same_to_nvidias_tools() {
     let (Some(cuobjdump), Some(nvdisasm)) = (cuda_tool("cuobjdump"), cuda_tool("nvdisasm")) else {
         return;
     };
-    for_core_cases("-O3", |case, original| {
+    for_all_cases("-O3", |case, original| {
         let module = cubin::read(original).map_err(|error| error.to_string())?;
         let rewritten = cubin::write(&module).map_err(|error| error.to_string())?;
         if cubin::read(&rewritten).as_ref() != Ok(&module) {

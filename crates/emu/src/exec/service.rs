@@ -7,6 +7,7 @@ use super::{Flow, Step};
 use crate::error::{Result, fail};
 use crate::memory::{Place, garbage_bytes};
 use crate::registers::{Register, garbage, lanes_of};
+use crate::shared::Access;
 
 struct Lane<'s, 'a> {
     step: &'s mut Step<'a>,
@@ -15,7 +16,7 @@ struct Lane<'s, 'a> {
 
 impl Caller for Lane<'_, '_> {
     fn byte(&mut self, address: u64) -> std::result::Result<u8, String> {
-        let bytes = self.step.bytes(self.lane, Place::of_generic(address), 1);
+        let bytes = self.step.bytes(self.lane, Place::of_generic(address), 1, Access::Read);
         bytes.map(|bytes| bytes[0]).map_err(|error| error.message)
     }
 

@@ -11,7 +11,7 @@ use crate::memory::{from_generic, little_endian};
 impl Caller for Step<'_, '_, '_> {
     fn byte(&mut self, address: u64) -> std::result::Result<u8, String> {
         let (space, address) = from_generic(address);
-        self.readable(space).read(address, 1).map(|bytes| bytes[0]).map_err(|error| error.message)
+        self.get(space, address, 1).map(|bytes| bytes[0]).map_err(|error| error.message)
     }
 
     fn allocate(&mut self, size: u64, align: u32) -> std::result::Result<u64, String> {
