@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use sass::{Instruction, Opcode, OperandKind, RZ, sm90};
+use sass::{Instruction, OperandKind, RZ, sm90};
 
 use crate::error::{Result, fail};
 use crate::latency::{self, End, Pipe, Queue, Unit};
@@ -117,8 +117,8 @@ impl Timeline {
                 missed: false,
             }),
         }
-        if instruction.opcode == Opcode::Depbar {
-            self.depbar(instruction);
+        for (mask, allowed) in latency::explicit_waits(instruction) {
+            self.wait(mask, allowed.into());
         }
         self.now += latency::stall(control);
         while self
@@ -162,16 +162,6 @@ impl Timeline {
         // A loop's earlier rounds add nothing to what the latest one leaves outstanding.
         self.pending.retain(|old| old.pc != new.pc || old.lanes & !new.lanes != 0);
         self.pending.push(new);
-    }
-
-    fn depbar(&mut self, instruction: &Instruction) {
-        let [scoreboard, allowed, mask] =
-            [0, 1, 2].map(|index| match instruction.srcs.get(index).map(|operand| operand.kind) {
-                Some(OperandKind::Imm(value)) => value as u8,
-                _ => 0,
-            });
-        self.wait(1 << (scoreboard & 7), allowed.into());
-        self.wait(mask, 0);
     }
 
     /// Waits until at most `allowed` instructions hold the scoreboards in `mask`. What a finished

@@ -53,6 +53,7 @@ pub enum Queue {
     /// `S2UR`.
     SpecialRegister,
     Barrier,
+    Texture,
     /// `DMMA`.
     DoubleTensor,
     /// Bulk copies and `SYNCS.EXCH`, which read even their uniform registers late.
@@ -70,7 +71,7 @@ impl Queue {
         match self {
             Self::Memory | Self::Shared | Self::Constant => Some(Self::Memory),
             Self::Transcendental | Self::Reduction | Self::DoubleTensor => Some(self),
-            Self::Bulk | Self::Mbarrier => Some(self),
+            Self::Bulk | Self::Mbarrier | Self::Texture => Some(self),
             Self::SpecialRegister | Self::Barrier | Self::Other => None,
         }
     }
@@ -81,7 +82,7 @@ impl Queue {
             Self::Shared | Self::Transcendental | Self::Reduction => Some(self),
             Self::DoubleTensor | Self::Mbarrier | Self::SpecialRegister => Some(self),
             Self::Memory | Self::Constant | Self::Barrier => None,
-            Self::Bulk | Self::Other => None,
+            Self::Bulk | Self::Texture | Self::Other => None,
         }
     }
 
@@ -102,8 +103,10 @@ pub fn unit(instruction: &Instruction) -> Unit {
     use Unit::{Fixed, Variable};
     match instruction.opcode {
         Iadd3 | Lea | Lop3 | Plop3 | Plop3Sign | Shf | Prmt | Sel | Fsel | Mov | Isetp | Vimnmx
-        | Vimnmx3 | Viaddmnmx | Iabs | Vabsdiff | Vabsdiff4 | Sgxt | Bmsk | P2r | R2p | Fsetp
-        | Fset | Fmnmx | I2fp | F2fp | F2ip | I2i | I2ip | Cs2r | Lepc | Rpcmov => Fixed(Pipe::Alu),
+        | Imnmx | Vimnmx3 | Viaddmnmx | Iabs | Vabsdiff | Vabsdiff4 | Sgxt | Bmsk | P2r | R2p
+        | Fsetp | Fset | Fmnmx | I2fp | F2fp | F2ip | I2i | I2ip | Cs2r | Lepc | Rpcmov => {
+            Fixed(Pipe::Alu)
+        }
         Fadd | Fmul | Ffma | Imad | Idp | Viadd => Fixed(Pipe::Fma),
         ImadWide | ImadHi => Fixed(Pipe::Wide),
         Hadd2 | Hadd2F32 | Hmul2 | Hfma2 | Hmnmx2 | Vhmnmx | Hset2 | Hsetp2 => Fixed(Pipe::Half),
@@ -112,13 +115,14 @@ pub fn unit(instruction: &Instruction) -> Unit {
         Hgmma | Qgmma | Igmma | Bgmma | WarpgroupArrive | WarpgroupDepbar => Fixed(Pipe::Warpgroup),
         Vote => Fixed(Pipe::Vote),
         Uiadd3 | Uimad | UimadWide | Ulea | Ulop3 | Uplop3 | Ushf | Uprmt | Usel | Uisetp
-        | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur | Ur2up | Uiadd3Wide => Fixed(Pipe::Uniform),
+        | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur | Ur2up | Uplop3Sign | Ulepc
+        | Uiadd3Wide => Fixed(Pipe::Uniform),
         Umov | Uldc => Fixed(Pipe::UniformMove),
         Voteu | Elect => Fixed(Pipe::Voteu),
         R2ur => Fixed(Pipe::R2ur),
         Warpsync | Endcollective | Bssy | Bsync | Break | Yield | Bra | Brx | Call | Ret | Exit
-        | Bpt | Nanosleep | Depbar | Pmtrig | Nop | UcgabarArv | UcgabarWait | Preexit
-        | Acqbulk => Fixed(Pipe::Control),
+        | Bpt | Nanosleep | Depbar | DepbarClear | Brxu | Pmtrig | Nop | UcgabarArv
+        | UcgabarWait | Preexit | Acqbulk => Fixed(Pipe::Control),
 
         Ldg | Stg | Ldl | Stl | Ld | St | Atomg | Atom | Red | Qspc | Cctl | Cctll | CctlIvall
         | Membar | Errbar | Cgaerrbar | Ldgmc | Ldgsts | Ldgdepbar | Arrives | Stas | Redas => {
@@ -134,12 +138,28 @@ pub fn unit(instruction: &Instruction) -> Unit {
         Ublkcp | Ublkred | Ublkpf | Utmaldg | Utmastg | Utmaredg | Utmapf | Utmacctl
         | Utmacmdflush | SyncsExch => Variable(Queue::Bulk),
         SyncsArrive | SyncsPhasechk | SyncsInvalidate => Variable(Queue::Mbarrier),
-        S2r | B2r | Match | Bmov | Fence | Usetmaxreg => Variable(Queue::Other),
+        Tex | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured | Suatom => Variable(Queue::Texture),
+        Getlmembase | Setlmembase | Usetshmsz | S2r | B2r | Match | Bmov | Fence | Usetmaxreg => {
+            Variable(Queue::Other)
+        }
     }
 }
 
 pub fn is_warpgroup_product(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::Hgmma | Opcode::Qgmma | Opcode::Igmma | Opcode::Bgmma)
+}
+
+/// What a `DEPBAR` waits for: pairs of a mask of scoreboards and how many raises of each may remain.
+pub fn explicit_waits(instruction: &Instruction) -> [(u8, u8); 2] {
+    let source = |index: usize| match instruction.srcs.get(index).map(|operand| operand.kind) {
+        Some(OperandKind::Imm(value)) => value as u8,
+        _ => 0,
+    };
+    match instruction.opcode {
+        Opcode::Depbar => [(1 << (source(0) & 7), source(1)), (source(2), 0)],
+        Opcode::DepbarClear => [(source(0), 0), (0, 0)],
+        _ => [(0, 0); 2],
+    }
 }
 
 /// The least time until the next issue. A stall count of 0 drains the pipes.

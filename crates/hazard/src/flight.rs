@@ -6,7 +6,7 @@
 use emu::latency::{self, End, Pipe, Queue, Unit};
 use emu::{Products, Register, RegisterSet};
 use sass::sm90::{self, abi};
-use sass::{Instruction, Opcode, Operand, OperandKind, RZ};
+use sass::{Instruction, Operand, OperandKind, RZ};
 
 use crate::Hazard;
 use crate::accesses::{Accesses, register};
@@ -171,13 +171,8 @@ impl Flight {
             Unit::Fixed(pipe) if accesses.writes.is_empty() && pipe != Pipe::Warpgroup => {}
             Unit::Fixed(pipe) => self.recent.push(Recent { pc, age: 0, pipe, guard, accesses }),
         }
-        if instruction.opcode == Opcode::Depbar {
-            let [board, allowed, mask] = [0, 1, 2].map(|at| match instruction.srcs.get(at) {
-                Some(&Operand { kind: OperandKind::Imm(value), .. }) => value as u8,
-                _ => 0,
-            });
-            self.wait(1 << (board & 7), allowed);
-            self.wait(mask, 0);
+        for (mask, allowed) in latency::explicit_waits(instruction) {
+            self.wait(mask, allowed);
         }
         let stall = latency::stall(control);
         let forget = |guard: &mut Guard| {

@@ -43,9 +43,9 @@ impl Step<'_> {
     }
 
     pub(super) fn depbar(&mut self) {
-        let [scoreboard, allowed, mask] = [0, 1, 2].map(|index| self.raw(index)[0]);
-        self.await_groups(1 << (scoreboard & 7), allowed as usize);
-        self.await_groups(mask as u8, 0);
+        for (mask, allowed) in crate::latency::explicit_waits(self.instruction) {
+            self.await_groups(mask, allowed.into());
+        }
     }
 
     /// Memory has no caches here, so only the operands matter.

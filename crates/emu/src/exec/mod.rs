@@ -127,7 +127,7 @@ impl Step<'_> {
             Movm => self.movm()?,
             Hgmma | Qgmma | Igmma | Bgmma => self.warpgroup_mma()?,
             WarpgroupArrive => self.require_whole_warp()?,
-            WarpgroupDepbar => self.warpgroup_wait()?,
+            WarpgroupDepbar | DepbarClear => self.warpgroup_wait()?,
             Usetmaxreg => return self.set_register_limit(),
 
             Ldgsts => self.ldgsts()?,
@@ -161,6 +161,10 @@ impl Step<'_> {
             Ret if self.grid.program.is_extern(self.pc) => return self.service(),
             Brx | Call | Ret => return self.jump(),
             Exit => return Ok(self.exit()),
+            Imnmx | Uplop3Sign | Ulepc | Brxu | Getlmembase | Setlmembase | Usetshmsz | Tex
+            | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured | Suatom => {
+                fail!(Unsupported, "{} is not modelled", self.instruction.opcode.name())
+            }
             Bpt => fail!(Trap, "the kernel trapped"),
         }
         Ok(Flow::Next)
