@@ -57,6 +57,7 @@ pub fn place_barriers(function: &mut Function, structure: &Structure) -> Vec<Bar
     for id in function.block_ids() {
         function[id].is_converged = is_whole[id.index()];
         drop_needless_syncs(function, id, is_whole[id.index()]);
+        add_needed_syncs(function, id, is_whole[id.index()]);
     }
     barriers
 }
@@ -171,15 +172,20 @@ fn add_yields(function: &mut Function, structure: &Structure, uniformity: &Unifo
         may_be_split[id.index()] =
             may_be_split[structure.parent(id).index()] || is_split_here || is_lone_side;
     }
+    let mut tests_phase = vec![false; function.blocks.len()];
     let mut found = false;
     for id in function.block_ids().rev() {
         let Some(header) = structure.loop_of(id) else { continue };
         polls[header.index()] |= function[id].insts.iter().any(|inst| is_poll(function, inst));
+        tests_phase[header.index()] |=
+            function[id].insts.iter().any(|inst| inst.is(Opcode::SyncsPhasechk));
         if id == header && polls[id.index()] {
             if let Some(outer) = structure.loop_of(structure.parent(id)) {
                 polls[outer.index()] = true;
             }
-            if may_be_split[id.index()] && steers_by_memory(function, structure, uniformity, header)
+            if may_be_split[id.index()]
+                && (tests_phase[id.index()]
+                    || steers_by_memory(function, structure, uniformity, header))
             {
                 let inst = function.operands.make(Opcode::Yield, Mods::NONE, &[], &[], 0);
                 function[id].insts.insert(0, inst);
@@ -192,12 +198,12 @@ fn add_yields(function: &mut Function, structure: &Structure, uniformity: &Unifo
 
 /// Whether `inst` can see what another thread does meanwhile.
 fn is_poll(function: &Function, inst: &Inst) -> bool {
-    use Opcode::{Atom, Atomg, Atoms, CctlIvall, Ld, Ldg, Lds, Membar, Nanosleep};
+    use Opcode::{Atom, Atomg, Atoms, CctlIvall, Ld, Ldg, Lds, Membar, Nanosleep, SyncsPhasechk};
     let has_result = function.operands.dsts(inst).iter().any(|dst| dst.is_value());
     match inst.op {
         ir::Op::Hw(Atom | Atomg | Atoms) => has_result,
         ir::Op::Hw(Ld | Ldg | Lds) => matches!(inst.mods.get(), Order::Strong | Order::Mmio),
-        ir::Op::Hw(Nanosleep | Membar | CctlIvall) => true,
+        ir::Op::Hw(Nanosleep | Membar | CctlIvall | SyncsPhasechk) => true,
         _ => false,
     }
 }
@@ -244,4 +250,24 @@ fn drop_needless_syncs(function: &mut Function, id: BlockId, mut is_whole: bool)
         kept += 1;
     }
     insts.truncate(kept);
+}
+
+/// Gathers the warp before each instruction that needs all of it, where it may be apart.
+fn add_needed_syncs(function: &mut Function, id: BlockId, mut is_whole: bool) {
+    if !function[id].insts.iter().any(Inst::needs_whole_warp) {
+        return;
+    }
+    let everyone = [ir::Operand::imm(u32::MAX)];
+    for inst in std::mem::take(&mut function[id].insts) {
+        if inst.is(Opcode::Yield) || inst.is(Opcode::Nanosleep) {
+            is_whole = false;
+        } else if inst.is(Opcode::Warpsync) && inst.mods == Mods::NONE && !inst.is_guarded() {
+            is_whole |= function.operands.srcs(&inst) == everyone;
+        } else if inst.needs_whole_warp() && !std::mem::replace(&mut is_whole, true) {
+            let sync =
+                function.operands.make(Opcode::Warpsync, Mods::NONE, &[], &everyone, inst.origin);
+            function[id].insts.push(sync);
+        }
+        function[id].insts.push(inst);
+    }
 }

@@ -16,6 +16,7 @@ mod optimize;
 pub mod parallel;
 mod pipeline;
 mod regalloc;
+mod register_limits;
 mod schedule;
 mod select;
 mod ssa;
@@ -94,6 +95,10 @@ pub struct Code {
     /// Each offset at which the origin of the instructions changes, with the new origin.
     pub origins: Vec<(u32, u32)>,
     pub register_use: Option<RegisterUse>,
+    /// The byte offset of a PTX statement that has to wait for `wgmma` where the PTX does not.
+    pub serialized_at: Option<u32>,
+    /// What the cubin must declare.
+    pub uses: cubin::Uses,
     /// Each pass that ran, in order, if [`Options::time_passes`] is set.
     pub timings: Vec<(&'static str, Duration)>,
     /// The text that [`Options::dump_after`] asked for.

@@ -32,6 +32,11 @@ impl Budget {
     pub fn starve(&mut self, function: &Function) {
         let (mut registers, mut predicates) = (6, 2);
         for inst in function.blocks.iter().flat_map(|block| &block.insts) {
+            registers =
+                registers.max(crate::register_limits::registers_needed(function, inst) as usize);
+            if inst.accumulates() {
+                continue;
+            }
             let all = function.operands.all(inst);
             let of = |kind| inst.groups().filter(move |group| all[group.start].kind == kind);
             // Each operand may spoil a window of the widest one's size, as may the stack pointer.
@@ -39,7 +44,9 @@ impl Budget {
             registers = registers.max(widest * (of(Kind::Gpr).count() + 1));
             predicates = predicates.max(of(Kind::Pred).count());
         }
-        self.cap = self.cap.min(registers as u32);
+        if !function.trades_registers {
+            self.cap = self.cap.min(registers as u32);
+        }
         self.predicates = self.predicates.min(predicates as u32);
     }
 

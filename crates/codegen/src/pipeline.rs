@@ -13,7 +13,7 @@ use crate::converge::{self, Barrier};
 use crate::huge;
 use crate::occupancy::Budget;
 use crate::regalloc::{self, Allocation};
-use crate::{Code, Error, Options, RegisterUse, machine, optimize, schedule, select, ssa};
+use crate::{Code, Error, Options, RegisterUse, machine, optimize, register_limits, schedule, select, ssa};
 
 /// A pass, as the command line lists it.
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +52,9 @@ const fn optional(name: &'static str, summary: &'static str, run: fn(&mut Job)) 
 
 const PASSES: &[Pass] = &[
     required("cfg", "make the control flow reducible and order it", |job| {
+        if job.function.trades_registers && job.options.max_registers >= abi::MAX_REGISTERS {
+            register_limits::drop_trades(&mut job.function);
+        }
         job.structure = cfg::normalize_lowered(&mut job.function)
     }),
     required("ssa", "put values in SSA form", |job| {
@@ -98,7 +101,8 @@ const PASSES: &[Pass] = &[
         select::selects_to_guards(&mut job.function)
     }),
     required("legalize", "fit operands to the machine's forms", |job| {
-        select::legalize(&mut job.function)
+        select::legalize(&mut job.function);
+        job.failure = register_limits::check_room(&job.function, job.budget.cap).err();
     }),
     optional("hoist", "move invariants out of loops", |job| {
         optimize::hoist_invariants(&mut job.function, &job.structure, job.budget)
@@ -127,7 +131,10 @@ const PASSES: &[Pass] = &[
         let usage = explains.then(|| RegisterUse::before_allocation(&job.function));
         job.allocation = regalloc::allocate(&mut job.function, &job.structure, job.budget);
         job.code.register_use = usage.map(|usage| usage.with_spills(&job.function));
-        job.code.registers = job.allocation.registers + abi::RESERVED_REGISTERS;
+        // Warpgroups can trade only what the launch has given them.
+        let named =
+            if job.function.trades_registers { job.budget.cap } else { job.allocation.registers };
+        job.code.registers = named + abi::RESERVED_REGISTERS;
     }),
     optional("reschedule", "order the allocator's copies and spills", |job| {
         schedule::schedule_registers(
@@ -143,6 +150,12 @@ const PASSES: &[Pass] = &[
         job.collective_area = machine::make_room_for_collectives(&mut job.function, &mut job.code);
         job.failure = machine::finish(&mut job.function, job.allocation.slots, &mut job.code).err()
     }),
+    required("warpgroups", "keep other work off the registers of wgmma", |job| {
+        job.code.serialized_at = machine::protect_products(&mut job.function)
+    }),
+    required("uniform", "move operands into uniform registers", |job| {
+        machine::move_uniform_operands(&mut job.function)
+    }),
     required("layout", "order blocks, and add branches and barriers", |job| {
         machine::lay_out(&mut job.function, &job.structure, &job.barriers)
     }),
@@ -154,14 +167,14 @@ const PASSES: &[Pass] = &[
     required("scoreboards", "guard variable latencies", |job| {
         job.controls = machine::assign_scoreboards(&job.function)
     }),
-    required("stalls", "cover fixed latencies", |job| match job.options.serialize {
-        true => machine::serialize(&mut job.controls),
-        false => {
-            machine::assign_stalls(&job.function, &mut job.controls);
-            if job.collective_area.is_some() {
-                machine::settle_collectives(&job.function, &mut job.controls)
-            }
+    required("stalls", "cover fixed latencies", |job| {
+        machine::assign_stalls(&job.function, &mut job.controls);
+        if job.options.serialize {
+            machine::serialize(&job.function, &mut job.controls);
+        } else if job.collective_area.is_some() {
+            machine::settle_collectives(&job.function, &mut job.controls)
         }
+        machine::split_long_stalls(&mut job.function, &mut job.controls);
     }),
     required("emit", "encode", |job| {
         if job.options.list_origins {

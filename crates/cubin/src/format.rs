@@ -55,6 +55,8 @@ pub mod attribute {
     pub const SOFTWARE_WORKAROUNDS: u8 = 0x36;
     pub const CUDA_VERSION: u8 = 0x37;
     pub const CLUSTER_SHAPE: u8 = 0x3d;
+    pub const MBARRIERS: u8 = 0x38;
+    pub const REGISTER_TRADES: u8 = 0x54;
     pub const EXPLICIT_CLUSTER: u8 = 0x3e;
     pub const MAX_CLUSTER_RANK: u8 = 0x3f;
     pub const LARGE_PARAM: u8 = 0x45;

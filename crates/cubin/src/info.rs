@@ -15,6 +15,7 @@ const MAX_PARAM_BYTES: u32 = 32_764;
 const MAX_SMALL_PARAM_BYTES: u32 = 0x1100;
 const PARAM_SIZE_SHIFT: u32 = 18;
 const PARAM_IN_BANK: u32 = 0x1f000;
+const UNKNOWN_COUNT: u16 = u16::MAX;
 const NO_REGISTER_CAP: u32 = 255;
 
 /// A section's records, as they are written.
@@ -48,13 +49,20 @@ impl Records {
     }
 }
 
-pub fn compat_records(target: Target) -> Vec<u8> {
+pub fn compat_records(module: &crate::Module) -> Vec<u8> {
+    let has = |feature: fn(&crate::Uses) -> bool| {
+        module.kernels.iter().any(|kernel| feature(&kernel.uses))
+    };
+    let isa_class = match has(|it| it.warpgroup_products) {
+        true => 4,
+        false => 1 + u16::from(has(|it| it.bulk_copies || it.tensor_maps)),
+    };
     let mut out = Records::default();
-    out.head(BYTE, compat::ACCELERATED_TARGET, u16::from(target == Target::Sm90a));
-    out.head(BYTE, compat::ISA_CLASS, 1);
+    out.head(BYTE, compat::ACCELERATED_TARGET, u16::from(module.target == Target::Sm90a));
+    out.head(BYTE, compat::ISA_CLASS, isa_class);
     out.head(BYTE, compat::TCGEN05, 5);
     out.head(HALF, compat::ISA_VERSION, ISA_VERSION);
-    out.head(BYTE, compat::TENSOR_MAP, 0);
+    out.head(BYTE, compat::TENSOR_MAP, has(|it| it.tensor_maps).into());
     out.head(BYTE, compat::OPPORTUNISTIC_FINALIZATION, 1);
     out.words(compat::FAST_FINALIZATION, &[0, 0]);
     out.0
@@ -103,7 +111,13 @@ pub fn kernel_records(
     if let Some(rank) = kernel.max_cluster_rank {
         out.words(attribute::MAX_CLUSTER_RANK, &[rank]);
     }
-    out.head(HALF, attribute::SPARSE_MMA_MASK, 0);
+    out.head(HALF, attribute::SPARSE_MMA_MASK, kernel.uses.sparse_products);
+    if kernel.uses.register_trades {
+        out.head(FLAG, attribute::REGISTER_TRADES, 0);
+    }
+    if kernel.uses.mbarriers {
+        out.head(HALF, attribute::MBARRIERS, UNKNOWN_COUNT);
+    }
     let cap = kernel.max_registers.map_or(NO_REGISTER_CAP, |cap| cap.min(NO_REGISTER_CAP));
     out.head(HALF, attribute::MAX_REGISTERS, cap as u16);
     match kernel.barriers {

@@ -90,6 +90,8 @@ pub struct Kernel {
     pub cluster_shape: Option<[u32; 3]>,
     /// `.explicitcluster`
     pub explicit_cluster: bool,
+    /// Written, but not read back: the code itself shows them.
+    pub uses: Uses,
     /// `.maxclusterrank`
     pub max_cluster_rank: Option<u32>,
     /// `.maxnreg` or `-maxrregcount`
@@ -102,6 +104,19 @@ pub struct Kernel {
     pub code_relocations: Vec<CodeRelocation>,
     /// The prototypes of its calls through pointers, such as `#il` for `int (*)(long)`.
     pub indirect_calls: Vec<String>,
+}
+
+/// The parts of the chip whose use a cubin declares.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Uses {
+    pub bulk_copies: bool,
+    pub tensor_maps: bool,
+    pub warpgroup_products: bool,
+    pub mbarriers: bool,
+    /// `setmaxnreg`
+    pub register_trades: bool,
+    /// From bit 0, the sparse forms of `QGMMA`, `HGMMA`, `IGMMA`, `BGMMA`, `HMMA` and `IMMA`.
+    pub sparse_products: u16,
 }
 
 impl Kernel {

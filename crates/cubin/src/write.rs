@@ -361,7 +361,7 @@ impl<'a> Writer<'a> {
         self.attach(CUDA_NOTE, COMPAT);
         self.add_table(".nv.info", format::SHT_INFO, 4, 0);
         self.add(".nv.compat", format::SHT_COMPAT, 0, 4);
-        self.section(COMPAT).data = info::compat_records(self.module.target).into();
+        self.section(COMPAT).data = info::compat_records(self.module).into();
     }
 
     fn add_loaded_sections(&mut self) {

@@ -72,6 +72,20 @@ impl Builder {
         &mut insts[at]
     }
 
+    /// Emits an instruction that adds to `olds`, in the registers of its results.
+    pub fn accumulate(
+        &mut self,
+        opcode: Opcode,
+        mods: Mods,
+        dsts: &[Operand],
+        srcs: &[Operand],
+        olds: &[Operand],
+    ) {
+        let mut inst = self.function.operands.make(opcode, mods, dsts, srcs, self.origin);
+        self.function.operands.set_accumulator(&mut inst, olds);
+        self.function[self.current].insts.push(inst);
+    }
+
     /// Emits an instruction whose result is a fresh word.
     pub fn word(&mut self, op: impl Into<Op>, mods: Mods, srcs: &[Operand]) -> Operand {
         let dst = self.gpr();

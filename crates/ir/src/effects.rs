@@ -19,6 +19,8 @@ pub enum Space {
 pub enum Effect {
     /// Depends only on its operands and on what is fixed for the thread; cannot fault.
     Pure,
+    /// Depends only on the operands of all the warp's threads, which must run it together.
+    WarpWide,
     /// Reads memory that nothing writes while the kernel runs; may fault.
     ReadOnly,
     Load(Space),
@@ -33,7 +35,7 @@ pub enum Effect {
 impl Effect {
     /// Whether the instruction may go once nothing reads its results.
     pub fn is_removable(self) -> bool {
-        matches!(self, Effect::Pure | Effect::ReadOnly | Effect::Load(_))
+        matches!(self, Effect::Pure | Effect::WarpWide | Effect::ReadOnly | Effect::Load(_))
     }
 }
 
@@ -42,11 +44,23 @@ impl Inst {
     pub fn addressed_space(&self) -> Option<Space> {
         use Opcode::*;
         match self.op {
-            Op::Hw(Ldg | Stg | Atomg | Red) => Some(Space::Global),
-            Op::Hw(Lds | Sts | Atoms) => Some(Space::Shared),
+            Op::Hw(Ldg | Stg | Atomg | Red | Ldgsts | Ldgmc) => Some(Space::Global),
+            Op::Hw(
+                Lds | Sts | Atoms | Ldsm | Stsm | SyncsArrive | SyncsPhasechk | SyncsInvalidate,
+            ) => Some(Space::Shared),
             Op::Hw(Ldl | Stl) => Some(Space::Local),
-            Op::Hw(Ld | St | Atom | Qspc | Cctl) => Some(Space::Generic),
+            Op::Hw(Ld | St | Atom | Qspc | Cctl | Stas | Redas) => Some(Space::Generic),
             _ => None,
+        }
+    }
+
+    /// Whether the address of this access can have `offset` added in place.
+    pub fn takes_offset(&self, offset: i64) -> bool {
+        match self.op {
+            Op::Hw(Opcode::Ldgsts) => (-(1 << 11)..1 << 11).contains(&offset),
+            // Their two words are two addresses.
+            Op::Hw(Opcode::Stas | Opcode::Redas) => offset == 0,
+            _ => crate::address::fits(offset),
         }
     }
 
@@ -75,7 +89,7 @@ impl Operands {
     pub fn effect(&self, inst: &Inst) -> Effect {
         match inst.op {
             Op::Hw(opcode) if !computes_only(opcode) => self.effect_of(opcode, inst),
-            Op::Branch | Op::Switch | Op::Fence => Effect::Collective,
+            Op::Branch | Op::Switch | Op::Fence | Op::Limit => Effect::Collective,
             _ => Effect::Pure,
         }
     }
@@ -92,19 +106,22 @@ impl Operands {
         match opcode {
             Ldc => Effect::ReadOnly,
             Ldg => load(Space::Global),
-            Lds => load(Space::Shared),
+            Hmma | Imma | Bmma | Dmma | Movm => Effect::WarpWide,
+            Lds | Ldsm => load(Space::Shared),
             Ldl => load(Space::Local),
             Ld => load(Space::Generic),
             Stg => store(Space::Global),
-            Sts => store(Space::Shared),
+            Sts | Stsm | Ldgdepbar => store(Space::Shared),
             Stl => store(Space::Local),
             St => store(Space::Generic),
             Atomg | Red | Cctl => Effect::Store(Space::Global),
             Atoms => Effect::Store(Space::Shared),
-            Atom => Effect::Store(Space::Generic),
+            Atom | Ldgsts | Ldgmc => Effect::Store(Space::Generic),
             S2r if is_fixed_for_thread(self.srcs(inst)[0].data) => Effect::Pure,
             S2r | Cs2r | CctlIvall | Membar | Errbar | Cgaerrbar | Exit | Bpt | Nanosleep
-            | Preexit => Effect::Ordered,
+            | Preexit | SyncsArrive | SyncsPhasechk | SyncsInvalidate | Stas | Redas | Fence => {
+                Effect::Ordered
+            }
             // The safe answer, for the warp's operations and for any that is added.
             _ => Effect::Collective,
         }

@@ -75,6 +75,8 @@ pub struct Function {
     pub last_exit: u32,
     /// The origins of the block barriers that a whole warp reaches at one instruction.
     pub aligned_barriers: BTreeSet<u32>,
+    /// Whether there is an [`Op::Limit`](crate::Op::Limit).
+    pub trades_registers: bool,
 }
 
 impl Function {

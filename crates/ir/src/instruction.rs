@@ -21,6 +21,8 @@ pub enum Op {
     Shl64,
     /// `[] <- []`. Emits nothing, but no memory access moves across it.
     Fence,
+    /// `[] <- [count]`. Emits nothing: from here on, the thread has this many registers.
+    Limit,
     /// `[slot] <- [register]`.
     Spill,
     /// `[register] <- [slot]`.
@@ -58,8 +60,20 @@ pub mod address {
     }
 }
 
-/// An instruction. Its operands lie in an [`Operands`] pool: destinations, sources and, when it is
-/// guarded, the old content of each destination followed by the guard.
+/// The most operands of one instruction: those of a warpgroup's widest product.
+pub const MAX_OPERANDS: usize = 2 * 128 + crate::product::A + 4;
+
+/// What follows an instruction's sources.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Tail {
+    None,
+    /// The old content of each destination, and then the guard.
+    Guarded,
+    /// The old content of each destination.
+    Accumulated,
+}
+
+/// An instruction. Its operands lie in an [`Operands`] pool: destinations, sources and a tail.
 #[derive(Clone, Copy, Debug)]
 pub struct Inst {
     pub mods: Mods,
@@ -67,12 +81,12 @@ pub struct Inst {
     /// The byte offset of the PTX statement that this came from.
     pub origin: u32,
     /// Bit `i` is set if operand `i` must take the register after that of operand `i - 1`.
-    /// Legalisation fills this in.
+    /// Legalisation fills this in, except where the instruction accumulates.
     pub joined: u32,
     pub op: Op,
     dst_count: u8,
     src_count: u8,
-    guarded: bool,
+    tail: Tail,
     /// A float multiply or add that may become part of a fused multiply-add.
     pub fusable: bool,
 }
@@ -88,7 +102,28 @@ impl Inst {
     }
 
     pub fn is_guarded(&self) -> bool {
-        self.guarded
+        self.tail == Tail::Guarded
+    }
+
+    /// Whether this is a warpgroup's product, which reads the old content of its results. Those are
+    /// one tuple, as are the old contents and its A.
+    pub fn accumulates(&self) -> bool {
+        self.tail == Tail::Accumulated
+    }
+
+    /// Whether operand `at` is a word of a tuple.
+    pub fn is_in_tuple(&self, at: usize) -> bool {
+        self.is_joined(at) || self.is_joined(at + 1)
+    }
+
+    /// Whether operand `at` must take the register after that of the operand before it.
+    pub fn is_joined(&self, at: usize) -> bool {
+        if !self.accumulates() {
+            return self.joined.unbounded_shr(at as u32) & 1 != 0;
+        }
+        let (sources, olds) = (self.dst_count(), self.dst_count() + self.src_count());
+        let tuples = [0..sources, sources + crate::product::A..olds, olds..olds + sources];
+        tuples.iter().any(|tuple| tuple.start < at && at < tuple.end)
     }
 
     pub fn is_terminator(&self) -> bool {
@@ -105,11 +140,12 @@ impl Inst {
 
     /// The operands as registers hold them: each a tuple, or a word on its own.
     pub fn groups(&self) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
-        let (joined, count) = (self.joined, self.end() - self.start as usize);
-        let from = move |first: usize| {
-            (first < count)
-                .then(|| first..first + 1 + (joined >> first >> 1).trailing_ones() as usize)
+        let (inst, count) = (*self, self.end() - self.start as usize);
+        let rest = move |first: usize| match inst.tail {
+            Tail::Accumulated => (first + 1..).take_while(|&at| inst.is_joined(at)).count(),
+            _ => inst.joined.unbounded_shr(first as u32 + 1).trailing_ones() as usize,
         };
+        let from = move |first: usize| (first < count).then(|| first..first + 1 + rest(first));
         std::iter::successors(from(0), move |group| from(group.end))
     }
 
@@ -122,7 +158,12 @@ impl Inst {
     }
 
     fn end(&self) -> usize {
-        self.srcs_end() + if self.guarded { self.dst_count() + 1 } else { 0 }
+        self.srcs_end()
+            + if self.tail == Tail::None {
+                0
+            } else {
+                self.dst_count() + self.is_guarded() as usize
+            }
     }
 }
 
@@ -156,13 +197,20 @@ impl Operands {
             op: op.into(),
             dst_count,
             src_count,
-            guarded: false,
+            tail: Tail::None,
             fusable: false,
         }
     }
 
     /// Makes `inst` run only where `guard` holds; elsewhere its destinations take `olds`.
     pub fn set_guard(&mut self, inst: &mut Inst, guard: Operand, olds: &[Operand]) {
+        self.set_accumulator(inst, olds);
+        self.0.push(guard);
+        inst.tail = Tail::Guarded;
+    }
+
+    /// Makes `inst` read `olds` from the registers of its destinations.
+    pub fn set_accumulator(&mut self, inst: &mut Inst, olds: &[Operand]) {
         debug_assert_eq!(olds.len(), inst.dst_count());
         if inst.srcs_end() != self.0.len() {
             let start = self.0.len() as u32;
@@ -170,17 +218,18 @@ impl Operands {
             inst.start = start;
         }
         self.0.extend_from_slice(olds);
-        self.0.push(guard);
-        inst.guarded = true;
+        inst.tail = Tail::Accumulated;
     }
 
     pub fn clear_guard(&mut self, inst: &mut Inst) {
-        inst.guarded = false;
+        if inst.is_guarded() {
+            inst.tail = Tail::None;
+        }
     }
 
     /// Gives an unguarded `inst` another operation and other sources.
     pub fn rewrite(&mut self, inst: &mut Inst, op: impl Into<Op>, mods: Mods, srcs: &[Operand]) {
-        debug_assert!(!inst.guarded);
+        debug_assert_eq!(inst.tail, Tail::None);
         if srcs.len() <= inst.src_count() {
             self.0[inst.srcs_start()..][..srcs.len()].copy_from_slice(srcs);
         } else {
@@ -239,14 +288,18 @@ impl Operands {
         &mut self.0[inst.srcs_start()..inst.end()]
     }
 
-    /// What each destination holds where the guard fails; empty without a guard.
+    /// What each destination holds where the guard fails, or before it is added to.
     pub fn olds(&self, inst: &Inst) -> &[Operand] {
-        &self.0[inst.srcs_end()..inst.end() - inst.guarded as usize]
+        &self.0[inst.srcs_end()..inst.end() - inst.is_guarded() as usize]
+    }
+
+    pub fn olds_mut(&mut self, inst: &Inst) -> &mut [Operand] {
+        &mut self.0[inst.srcs_end()..inst.end() - inst.is_guarded() as usize]
     }
 
     /// The guard, which for an unguarded instruction always holds.
     pub fn guard(&self, inst: &Inst) -> Operand {
-        if inst.guarded { self.0[inst.end() - 1] } else { Operand::new(Kind::True, 0) }
+        if inst.is_guarded() { self.0[inst.end() - 1] } else { Operand::new(Kind::True, 0) }
     }
 }
 

@@ -8,6 +8,7 @@
 //! 2. In SSA form, each value has one definition, which dominates its uses.
 //! 3. Once allocated, a value's number is its register.
 
+mod asynchronous;
 mod builder;
 mod effects;
 mod function;
@@ -15,8 +16,9 @@ mod instruction;
 mod operand;
 mod print;
 
+pub use asynchronous::{groups, product};
 pub use builder::Builder;
 pub use effects::{Effect, Space};
 pub use function::{Block, BlockId, Function, Phi};
-pub use instruction::{Inst, Op, Operands, address};
+pub use instruction::{Inst, MAX_OPERANDS, Op, Operands, address};
 pub use operand::{File, Kind, Operand, Value};

@@ -41,6 +41,8 @@ pub enum Kind {
     Frame,
     /// A uniform register, by number. Only the last passes name any.
     Uniform,
+    /// Likewise a uniform predicate.
+    UniformPred,
     /// The predicate that always holds; negated, the one that never does.
     True,
     /// As a source, any content will do. As a destination, the result is dropped.

@@ -26,6 +26,7 @@ impl Display for Operand {
             }
             Kind::SharedBase => f.write_str("shared"),
             Kind::Uniform => write!(f, "ur{}", self.data),
+            Kind::UniformPred => write!(f, "up{}", self.data),
             Kind::Frame => f.write_str("frame"),
             Kind::True => f.write_str("true"),
             Kind::Undef => f.write_str("_"),

@@ -40,6 +40,17 @@ pub(crate) enum Place {
     },
 }
 
+/// The generic address at which `space` starts, where the driver supplies it.
+fn generic_window(space: Option<Space>) -> Option<Pair> {
+    let offset = match space? {
+        Space::Local => abi::LOCAL_BASE,
+        Space::Const => abi::CONSTANT_BASE,
+        Space::Param => abi::PARAMETER_ADDRESS,
+        _ => return None,
+    };
+    Some(constant_pair(abi::DRIVER_BANK, offset))
+}
+
 impl Lowerer<'_> {
     /// The address of a variable in its own state space, or the content of a register, plus an offset.
     pub fn address_of(&mut self, address: Address) -> Lowered<Pair> {
@@ -174,17 +185,27 @@ impl Lowerer<'_> {
         Ok(Place::Memory(memory, parts))
     }
 
+    /// An address that is known to lie in shared memory. A generic one has it in its low word.
+    pub fn shared_address(&mut self, operand: &ptx::Operand) -> Lowered<Operand> {
+        Ok(self.any_source(operand)?[0])
+    }
+
+    pub fn shared_parts(&mut self, operand: &ptx::Operand) -> Lowered<Parts> {
+        Ok([self.shared_address(operand)?, ZERO, ZERO])
+    }
+
+    /// The generic address of what lies in global or constant memory, or among the parameters.
+    pub fn generic_address(&mut self, s: Statement, operand: &ptx::Operand) -> Lowered<Pair> {
+        let address = self.any_source(operand)?;
+        Ok(generic_window(self.space_of(s, operand))
+            .map_or(address, |window| self.b.add64(address, window)))
+    }
+
     pub fn cvta(&mut self, s: Statement) -> Lowered {
         let source = &s.operands[1];
         let address = self.any_source(source)?;
         let to_space = s.modifiers.has(Flag::To);
-        let window = match self.space_of(s, source) {
-            Some(Space::Local) => Some(abi::LOCAL_BASE),
-            Some(Space::Const) => Some(abi::CONSTANT_BASE),
-            Some(Space::Param) => Some(abi::PARAMETER_ADDRESS),
-            _ => None,
-        };
-        let result = match window.map(|offset| constant_pair(abi::DRIVER_BANK, offset)) {
+        let result = match generic_window(self.space_of(s, source)) {
             Some(window) if to_space => [self.b.sub(address[0], window[0]), ZERO],
             Some(window) => self.b.add64(address, window),
             None if s.modifiers.space() == Some(Space::Global) => address,

@@ -177,7 +177,7 @@ pub(crate) fn abs64(b: &mut Builder, x: Pair) -> Pair {
 }
 
 /// A signed sum or difference, clamped to 32 bits.
-fn saturating(b: &mut Builder, subtracts: bool, x: Operand, y: Operand) -> Operand {
+pub(crate) fn saturating(b: &mut Builder, subtracts: bool, x: Operand, y: Operand) -> Operand {
     let wrapped = if subtracts { b.sub(x, y) } else { b.add(x, y) };
     let can_overflow = if subtracts { A ^ B } else { !(A ^ B) };
     let overflow = b.logic(can_overflow & (A ^ C), x, y, wrapped);

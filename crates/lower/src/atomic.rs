@@ -47,31 +47,42 @@ impl Atomic {
     }
 
     fn mods(&self) -> Mods {
-        let op = match self.operation {
-            Operation::Min => AtomOp::Min,
-            Operation::Max => AtomOp::Max,
-            Operation::Inc => AtomOp::Inc,
-            Operation::Dec => AtomOp::Dec,
-            Operation::And => AtomOp::And,
-            Operation::Or => AtomOp::Or,
-            Operation::Xor => AtomOp::Xor,
-            Operation::Exch => AtomOp::Exch,
-            Operation::Cas => AtomOp::Cas,
-            Operation::Add | Operation::Popc => AtomOp::Add,
-        };
-        let by_size = |types: [AtomType; 3]| types[self.words.ilog2() as usize];
-        let ty = match self.ty {
-            Type::F64 => AtomType::F64,
-            Type::F32 => by_size([AtomType::F32, AtomType::F32x2, AtomType::F32x4]),
-            Type::F16 | Type::F16x2 => by_size([AtomType::F16x2, AtomType::F16x4, AtomType::F16x8]),
-            Type::Bf16 | Type::Bf16x2 => {
-                by_size([AtomType::Bf16x2, AtomType::Bf16x4, AtomType::Bf16x8])
-            }
-            Type::S32 if op != AtomOp::Add => AtomType::S32,
-            Type::S64 if op != AtomOp::Add => AtomType::S64,
-            _ => by_size([AtomType::U32, AtomType::U64, AtomType::B128]),
-        };
-        self.order.with(op).with(ty)
+        self.order.with(atom_op(self.operation)).with(atom_type(
+            self.operation,
+            self.ty,
+            self.words,
+        ))
+    }
+}
+
+pub(crate) fn atom_op(operation: Operation) -> AtomOp {
+    match operation {
+        Operation::Min => AtomOp::Min,
+        Operation::Max => AtomOp::Max,
+        Operation::Inc => AtomOp::Inc,
+        Operation::Dec => AtomOp::Dec,
+        Operation::And => AtomOp::And,
+        Operation::Or => AtomOp::Or,
+        Operation::Xor => AtomOp::Xor,
+        Operation::Exch => AtomOp::Exch,
+        Operation::Cas => AtomOp::Cas,
+        Operation::Add | Operation::Popc => AtomOp::Add,
+    }
+}
+
+/// The machine's name for `words` words of `ty`.
+pub(crate) fn atom_type(operation: Operation, ty: Type, words: usize) -> AtomType {
+    let by_size = |types: [AtomType; 3]| types[words.ilog2() as usize];
+    match ty {
+        Type::F64 => AtomType::F64,
+        Type::F32 => by_size([AtomType::F32, AtomType::F32x2, AtomType::F32x4]),
+        Type::F16 | Type::F16x2 => by_size([AtomType::F16x2, AtomType::F16x4, AtomType::F16x8]),
+        Type::Bf16 | Type::Bf16x2 => {
+            by_size([AtomType::Bf16x2, AtomType::Bf16x4, AtomType::Bf16x8])
+        }
+        Type::S32 if operation != Operation::Add => AtomType::S32,
+        Type::S64 if operation != Operation::Add => AtomType::S64,
+        _ => by_size([AtomType::U32, AtomType::U64, AtomType::B128]),
     }
 }
 
@@ -120,10 +131,33 @@ impl Lowerer<'_> {
         Ok(())
     }
 
+    /// `multimem.ld_reduce`.
+    pub fn load_reduced(&mut self, s: Statement) -> Lowered {
+        let Place::Memory(Memory::Global | Memory::Generic, parts) =
+            self.place(s, &s.operands[1])?
+        else {
+            return Err("A multimem address must be a global one".to_owned());
+        };
+        let (ty, operation) = (s.modifiers.ty(), s.modifiers.operation().unwrap_or(Operation::Add));
+        let mut result = [Operand::UNDEF; 4];
+        let result = &mut result[..(ty.bits() * s.modifiers.vector()).div_ceil(32) as usize];
+        let is_widened = operation == Operation::Add && s.modifiers.has(ptx::Flag::AccF32);
+        let mods = strong(ptx::Scope::Sys)
+            .with(if is_widened { AtomOp::AddInF32 } else { atom_op(operation) })
+            .with(atom_type(operation, ty, result.len()))
+            .with(mods::Addressing::UniformPlus64);
+        self.fresh_results(result);
+        self.b.emit_if(self.guard, Opcode::Ldgmc, mods, result, &parts);
+        self.acquire(s.modifiers);
+        self.scatter(self.elements(&s.operands[0]), result, 0, ty);
+        Ok(())
+    }
+
     fn read_atomic(&mut self, s: Statement, operands: &[ptx::Operand]) -> Lowered<Atomic> {
         let (ty, operation) = (s.modifiers.ty(), s.modifiers.operation().unwrap_or(Operation::Add));
+        let is_multimem = s.opcode == Ptx::MultimemRed;
         let (memory, parts) = match self.place(s, &operands[0])? {
-            Place::Memory(Memory::Generic, parts) if s.modifiers.vector() > 1 => {
+            Place::Memory(Memory::Generic, parts) if s.modifiers.vector() > 1 || is_multimem => {
                 (Memory::Global, parts)
             }
             Place::Memory(memory, parts) if memory != Memory::Local => (memory, parts),
@@ -138,7 +172,11 @@ impl Lowerer<'_> {
         let order = if memory == Memory::Shared {
             Mods::NONE
         } else {
-            strong(s.modifiers.scope().unwrap_or(ptx::Scope::Gpu))
+            strong(s.modifiers.scope().unwrap_or(if is_multimem {
+                ptx::Scope::Sys
+            } else {
+                ptx::Scope::Gpu
+            }))
         };
         Ok(Atomic { operation, ty, memory, parts, order, words, data })
     }

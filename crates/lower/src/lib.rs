@@ -8,6 +8,7 @@
 
 mod address;
 mod arithmetic;
+mod asynchronous;
 mod atomic;
 mod bits;
 mod call_graph;
@@ -24,6 +25,7 @@ mod registers;
 mod special;
 mod summary;
 mod sync;
+mod tensor;
 mod video;
 mod warp;
 mod words;

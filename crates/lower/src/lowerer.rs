@@ -119,7 +119,7 @@ impl<'a> Lowerer<'a> {
             And | Or | Xor | Not | Cnot => self.logic(s),
             Mov => self.mov(s)?,
             Ld | Ldu => self.load(s)?,
-            St => self.store(s)?,
+            St | MultimemSt => self.store(s)?,
             Slct if s.modifiers.source_type().is_float() => self.float(s)?,
             Selp | Slct => self.choose(s),
             Set if !s.modifiers.source_type().is_float() => self.set(s),
@@ -145,9 +145,11 @@ impl<'a> Lowerer<'a> {
             Cvta => self.cvta(s)?,
             Isspacep => self.isspacep(s)?,
             Mapa | Getctarank => self.cluster_address(s)?,
-            Atom | Red => self.atomic(s)?,
+            Atom | Red | MultimemRed => self.atomic(s)?,
+            Prefetch if s.modifiers.has(ptx::Flag::Tensormap) => self.asynchronous(s)?,
+            FenceProxy if !s.operands.is_empty() => self.asynchronous(s)?,
             Prefetch | Prefetchu | Applypriority | Discard | Createpolicy => self.cache_hint(s)?,
-            Membar | Fence | FenceProxy => self.fence(s)?,
+            Membar | Fence | FenceProxy => self.fence(s),
             BarrierSync | BarrierArrive | BarrierRed => {
                 self.branching_around(|this| this.barrier(s))?
             }
@@ -158,6 +160,43 @@ impl<'a> Lowerer<'a> {
                 self.branching_around(|this| this.cluster_barrier(s))?
             }
             Griddepcontrol => self.branching_around(|this| this.grid_dependency(s))?,
+            Mma | WmmaLoad | WmmaStore | WmmaMma | Ldmatrix | Stmatrix | Movmatrix | WgmmaMma
+            | WgmmaFence | WgmmaCommitGroup | WgmmaWaitGroup | Setmaxnreg => {
+                self.branching_around(|this| this.tensor(s))?
+            }
+            CpAsync
+            | CpAsyncCommitGroup
+            | CpAsyncWaitGroup
+            | CpAsyncWaitAll
+            | CpAsyncMbarrierArrive
+            | CpAsyncBulk
+            | CpReduceAsyncBulk
+            | CpAsyncBulkPrefetch
+            | CpAsyncBulkTensor
+            | CpReduceAsyncBulkTensor
+            | CpAsyncBulkPrefetchTensor
+            | CpAsyncBulkCommitGroup
+            | CpAsyncBulkWaitGroup
+            | StAsync
+            | RedAsync
+            | MbarrierInit
+            | MbarrierInval
+            | MbarrierExpectTx
+            | MbarrierCompleteTx
+            | MbarrierArrive
+            | MbarrierArriveDrop
+            | MbarrierTestWait
+            | MbarrierTryWait
+            | MbarrierPendingCount
+            | TensormapReplace
+            | TensormapCpFenceproxy => self.asynchronous(s)?,
+            MultimemLdReduce => self.load_reduced(s)?,
+            Pmevent => {
+                let event = self.word(&s.operands[0]).data;
+                let events =
+                    if s.modifiers.has(ptx::Flag::Mask) { event } else { 1 << (event % 16) };
+                self.effect(sass::Opcode::Pmtrig, Mods::NONE, &[Operand::imm(events)]);
+            }
             Vmad => self.vmad(s),
             Nanosleep => self.branching_around(|this| this.sleep(s))?,
             Bra | BrxIdx | Ret | Exit | Trap | Brkpt => self.control(s)?,

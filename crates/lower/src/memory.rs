@@ -83,14 +83,16 @@ fn access_mods(modifiers: &Modifiers, memory: Memory, is_load: bool) -> Mods {
         (_, Some(ptx::Eviction::NoAllocate)) => Eviction::NoAllocate,
         _ => Eviction::Normal,
     };
-    let prefetch = match modifiers.prefetch_bytes().filter(|_| is_load && memory == Memory::Global)
-    {
+    order.with(eviction).with_if(is_load && memory == Memory::Global, prefetch_size(modifiers))
+}
+
+pub(crate) fn prefetch_size(modifiers: &Modifiers) -> Prefetch {
+    match modifiers.prefetch_bytes() {
         Some(64) => Prefetch::B64,
         Some(128) => Prefetch::B128,
         Some(_) => Prefetch::B256,
         None => Prefetch::None,
-    };
-    order.with(eviction).with(prefetch)
+    }
 }
 
 /// The sources of a store or an atomic: the address, then `data`.
@@ -242,7 +244,6 @@ impl Lowerer<'_> {
         if s.opcode == Ptx::Createpolicy {
             self.write(&s.operands[0], Operand::imm64(NORMAL_POLICY));
         } else if s.opcode == Ptx::Prefetch
-            && !s.modifiers.has(Flag::Tensormap)
             && let Place::Memory(Memory::Global | Memory::Generic, parts) =
                 self.place(s, &s.operands[0])?
         {

@@ -1,7 +1,7 @@
 //! Memory fences, and the barriers of blocks, clusters and grids.
 
 use ir::Operand;
-use ptx::{Flag, Mode, Modifiers, Opcode as Ptx, Operation, Proxy, Scope, Semantics};
+use ptx::{Flag, Mode, Modifiers, Opcode as Ptx, Operation, Proxy, Scope, Semantics, Space};
 use sass::mods::{self, BarMode, Order, SeqCst};
 use sass::sm90::abi;
 use sass::{Mods, Opcode};
@@ -19,12 +19,25 @@ pub(crate) fn order_read_only_loads(function: &mut ir::Function) {
 }
 
 impl Lowerer<'_> {
-    pub fn fence(&mut self, s: Statement) -> Lowered {
+    pub fn fence(&mut self, s: Statement) {
         let (scope, semantics) = match s.opcode {
             Ptx::FenceProxy if s.modifiers.proxy() == Some(Proxy::Alias) => {
                 (Scope::Sys, Some(Semantics::Sc))
             }
-            Ptx::FenceProxy => return Err(self.unsupported(s)),
+            Ptx::FenceProxy if s.modifiers.proxy() == Some(Proxy::TensormapGeneric) => {
+                let scope =
+                    if s.modifiers.scope() == Some(Scope::Sys) { Scope::Sys } else { Scope::Gpu };
+                (scope, Some(Semantics::Release))
+            }
+            _ if s.modifiers.has(Flag::SyncRestrict) => (Scope::Cta, None),
+            _ if s.opcode == Ptx::FenceProxy || s.modifiers.has(Flag::SyncRestrictCta) => {
+                return self.fence_copies(s.modifiers);
+            }
+            // Whatever follows an `mbarrier.init` waits for it anyway.
+            _ if s.modifiers.has(Flag::MbarrierInit) => {
+                self.b.emit(ir::Op::Fence, Mods::NONE, &[], &[]);
+                return;
+            }
             Ptx::Membar => (s.modifiers.scope().unwrap_or(Scope::Sys), Some(Semantics::Sc)),
             _ => (s.modifiers.scope().unwrap_or(Scope::Sys), s.modifiers.semantics()),
         };
@@ -34,7 +47,21 @@ impl Lowerer<'_> {
         if semantics != Some(Semantics::Release) {
             self.refresh(scope);
         }
-        Ok(())
+    }
+
+    /// Orders the thread's own accesses with those of asynchronous copies and products.
+    fn fence_copies(&mut self, modifiers: &Modifiers) {
+        let is_local =
+            modifiers.space() == Some(Space::Shared) || modifiers.has(Flag::SyncRestrictCta);
+        if modifiers.space() == Some(Space::Global) {
+            return self.effect(Opcode::Fence, Mods::of(mods::Space::Global), &[]);
+        }
+        self.effect(
+            Opcode::Membar,
+            Mods::of(if is_local { mods::Scope::Cta } else { mods::Scope::Gpu }),
+            &[],
+        );
+        self.effect(Opcode::Fence, Mods::of(mods::Space::Shared), &[]);
     }
 
     /// The fence that comes before an access, if it releases.
@@ -52,7 +79,7 @@ impl Lowerer<'_> {
     }
 
     /// Waits until earlier accesses are visible to the threads of `scope`.
-    fn publish(&mut self, scope: Scope, is_sequential: bool) {
+    pub fn publish(&mut self, scope: Scope, is_sequential: bool) {
         let reach = match scope {
             Scope::Cta => mods::Scope::Cta,
             Scope::Cluster | Scope::Gpu => mods::Scope::Gpu,
@@ -120,7 +147,7 @@ impl Lowerer<'_> {
     }
 
     /// The machine's barriers count warps, so a warp must come to one whole.
-    fn gather_warp(&mut self, s: Statement) {
+    pub fn gather_warp(&mut self, s: Statement) {
         if s.modifiers.has(Flag::Aligned) {
             self.b.function.aligned_barriers.insert(self.b.origin);
         }

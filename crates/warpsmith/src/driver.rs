@@ -133,6 +133,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     let (mut kernels, mut dumps, mut failures) = (Vec::new(), String::new(), Vec::new());
     for outcome in outcomes {
         dumps += &outcome.dumps;
+        diagnostics.extend(outcome.warning);
         for (stage, time) in outcome.timings.0 {
             timings.add(stage, time);
         }
@@ -283,6 +284,7 @@ impl Tracker<'_> {
 /// What came of one kernel.
 struct Outcome {
     kernel: Result<(cubin::Kernel, KernelReport, Trace), ptx::Diagnostic>,
+    warning: Option<ptx::Diagnostic>,
     timings: Timings,
     dumps: String,
 }
@@ -309,7 +311,9 @@ fn generate_code(
     let (start, mut timings) = (Instant::now(), Timings(vec![("lower", lowering_time)]));
     let lowered = match lowered {
         Ok(lowered) => lowered,
-        Err(error) => return Outcome { kernel: Err(error), timings, dumps: String::new() },
+        Err(error) => {
+            return Outcome { kernel: Err(error), warning: None, timings, dumps: String::new() };
+        }
     };
     let debugging = &options.debugging;
     let back_end = codegen::Options {
@@ -331,7 +335,7 @@ fn generate_code(
         Ok(code) => code,
         Err(codegen::Error { message, origin, dumps }) => {
             let error = ptx::Diagnostic::fatal(origin.map_or(span, Span::at), message);
-            return Outcome { kernel: Err(error), timings, dumps };
+            return Outcome { kernel: Err(error), warning: None, timings, dumps };
         }
     };
     timings.0.extend(code.timings);
@@ -344,6 +348,7 @@ fn generate_code(
         max_threads: bounds.max_threads,
         max_registers: bounds.stated_registers,
         exit_offsets: code.exit_offsets,
+        uses: code.uses,
         constants: code.jump_table.iter().flat_map(|target| target.to_le_bytes()).collect(),
         indirect_branches: branches
             .map(|(offset, targets)| cubin::IndirectBranch { offset, targets })
@@ -357,7 +362,7 @@ fn generate_code(
         let (name, problem) = (hazard.routine, hazard.message);
         let message = format!("Verification of '{name}' failed after 'emit': {problem}");
         let error = ptx::Diagnostic::fatal(span, message);
-        return Outcome { kernel: Err(error), timings, dumps: code.dumps };
+        return Outcome { kernel: Err(error), warning: None, timings, dumps: code.dumps };
     }
     let report = KernelReport {
         name: kernel.name.clone(),
@@ -371,9 +376,22 @@ fn generate_code(
         compile_time: lowering_time + start.elapsed(),
         timings: if debugging.time_passes { timings.0.clone() } else { Vec::new() },
     };
+    let warning = code.serialized_at.map(|origin| {
+        let message = format!(
+            "Potential Performance Loss: wgmma.mma_async instructions in '{name}' are serialized"
+        );
+        let note =
+            "this needs a register of a product that may still be running, so a wait was added";
+        ptx::Diagnostic::new(
+            ptx::Severity::Warning,
+            Some(if origin == 0 { span } else { Span::at(origin) }),
+            message,
+        )
+        .with_note(note)
+    });
     let (origins, register_use) = (code.origins, code.register_use);
     let trace = Trace { start: span.start, origins, register_use, register_cap: bounds.registers };
-    Outcome { kernel: Ok((kernel, report, trace)), timings, dumps: code.dumps }
+    Outcome { kernel: Ok((kernel, report, trace)), warning, timings, dumps: code.dumps }
 }
 
 /// The time in each stage, in the order in which they first ran.

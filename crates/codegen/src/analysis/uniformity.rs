@@ -6,6 +6,7 @@
 //! `MAX_SWEEPS` is taken to diverge everywhere.
 
 use ir::{BlockId, Effect, Function, Inst, Operand};
+use sass::mods::ShflMode;
 use sass::{Opcode, SpecialReg};
 
 use crate::cfg::Structure;
@@ -83,7 +84,7 @@ impl Uniformity {
                     operands.iter().any(|&used| self.is_divergent(structure, used, id))
                 };
                 let divergent = varies_by_thread(function, inst)
-                    || reads_divergent(function.operands.uses(inst));
+                    || reads_divergent(telling_uses(function, inst));
                 self.define(function.operands.dsts(inst), divergent, id);
             }
         }
@@ -142,6 +143,18 @@ impl Uniformity {
     }
 }
 
+/// Whether `inst` gives all threads the word of one lane, if they agree on the lane.
+fn is_broadcast(function: &Function, inst: &Inst) -> bool {
+    inst.is(Opcode::Shfl)
+        && inst.mods.has(ShflMode::Idx)
+        && function.operands.srcs(inst)[2] == Operand::imm(0x1f)
+}
+
+/// The operands whose differences between threads can show in the results.
+fn telling_uses<'a>(function: &'a Function, inst: &Inst) -> &'a [Operand] {
+    &function.operands.uses(inst)[usize::from(is_broadcast(function, inst))..]
+}
+
 /// Whether `inst` may give threads different results from the same operands.
 fn varies_by_thread(function: &Function, inst: &Inst) -> bool {
     use SpecialReg::{CgaCtaId, CtaIdX, CtaIdY, CtaIdZ, SharedWindowHigh};
@@ -153,7 +166,13 @@ fn varies_by_thread(function: &Function, inst: &Inst) -> bool {
     }
     match function.operands.effect(inst) {
         Effect::Pure => false,
-        Effect::ReadOnly | Effect::Load(_) => inst.is(Opcode::Ldl) || inst.is(Opcode::Ld),
-        Effect::Store(_) | Effect::Ordered | Effect::Collective => true,
+        Effect::ReadOnly | Effect::Load(_) => {
+            matches!(inst.op, ir::Op::Hw(Opcode::Ldl | Opcode::Ld | Opcode::Ldsm))
+        }
+        _ => {
+            !inst.is(Opcode::SyncsPhasechk)
+                && !inst.is(Opcode::Usetmaxreg)
+                && !is_broadcast(function, inst)
+        }
     }
 }

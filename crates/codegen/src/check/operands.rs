@@ -14,7 +14,7 @@ fn require(holds: bool, problem: &str) -> Problem {
 }
 
 fn is_predicate(word: &Operand) -> bool {
-    matches!(word.kind, Kind::Pred | Kind::True)
+    matches!(word.kind, Kind::Pred | Kind::UniformPred | Kind::True)
 }
 
 pub(super) fn check(function: &Function, stage: Stage, allocation: Allocation) -> Checked {
@@ -66,7 +66,9 @@ fn check_shape(function: &Function, inst: &Inst, stage: Stage) -> Problem {
     let operands = &function.operands;
     let (dsts, srcs) = (operands.dsts(inst), operands.srcs(inst));
     let is_place = |dst: &Operand| {
-        dst.is_bare() && (dst.is_value() || matches!(dst.kind, Kind::Undef | Kind::Uniform))
+        dst.is_bare()
+            && (dst.is_value()
+                || matches!(dst.kind, Kind::Undef | Kind::Uniform | Kind::UniformPred))
     };
     require(dsts.iter().all(is_place), "writes what is not a register")?;
     require(is_predicate(&operands.guard(inst)), "has a guard that is no predicate")?;
@@ -79,6 +81,7 @@ fn check_shape(function: &Function, inst: &Inst, stage: Stage) -> Problem {
         Op::Add64 | Op::Mul64 => ((2, 4), Stage::Ssa),
         Op::Shl64 => ((2, 3), Stage::Ssa),
         Op::Fence => ((0, 0), Stage::Allocated),
+        Op::Limit => ((0, 1), Stage::Allocated),
         Op::Branch => ((0, 1), Stage::Finished),
         Op::Switch => ((0, 4), Stage::LaidOut),
         _ => ((dsts.len(), srcs.len()), Stage::LaidOut),
@@ -103,10 +106,13 @@ fn check_shape(function: &Function, inst: &Inst, stage: Stage) -> Problem {
 fn check_tuples(function: &Function, inst: &Inst) -> Problem {
     let all = function.operands.all(inst);
     let sources = inst.dst_count()..inst.dst_count() + inst.src_count();
-    require(u64::from(inst.joined) >> all.len() == 0, "joins operands that it does not have")?;
+    require(
+        inst.joined.unbounded_shr(all.len() as u32) == 0,
+        "joins operands that it does not have",
+    )?;
     let tuples = || inst.groups().filter(|group| group.len() > 1);
     for tuple in tuples() {
-        require(tuple.len().is_power_of_two(), "has a tuple of an odd size")?;
+        require(tuple.len().is_power_of_two() || inst.accumulates(), "has a tuple of an odd size")?;
         if !sources.contains(&tuple.start) {
             continue;
         }
@@ -128,7 +134,10 @@ fn check_tuples(function: &Function, inst: &Inst) -> Problem {
 /// Compares the sources with what the instruction table says of each.
 fn check_encodable(function: &Function, inst: &Inst) -> Problem {
     let Op::Hw(opcode) = inst.op else { return Ok(()) };
-    if matches!(opcode, Opcode::Ldc | Opcode::Uldc) {
+    if matches!(opcode, Opcode::Ldc | Opcode::Uldc)
+        || inst.takes_uniform_sources()
+        || inst.is_warpgroup_product()
+    {
         return Ok(());
     }
     let (srcs, mods) = (function.operands.srcs(inst), inst.machine_mods());
@@ -184,7 +193,7 @@ fn check_registers(function: &Function, inst: &Inst, allocation: Allocation) -> 
         let first = tuple[0];
         let is_run =
             tuple.iter().zip(first.data..).all(|(w, n)| (w.kind, w.data) == (first.kind, n));
-        let is_aligned = first.data.is_multiple_of(tuple.len() as u32);
+        let is_aligned = first.data.is_multiple_of(sm90::alignment(tuple.len() as u8).into());
         require(is_run && is_aligned, "has a tuple that is not aligned and consecutive")?;
     }
     let results = function.operands.dsts(inst);

@@ -81,7 +81,8 @@ pub fn expand_collectives(function: &mut Function, frame_offset: u32) {
 pub fn settle_collectives(function: &Function, controls: &mut [Control]) {
     for (at, inst) in function.blocks.iter().flat_map(|block| &block.insts).enumerate() {
         if is_collective_sync(inst) || inst.is(Opcode::Endcollective) {
-            (controls[at - 1].stall, controls[at - 1].keep_warp) = (15, false);
+            (controls[at - 1].stall, controls[at - 1].keep_warp) =
+                (controls[at - 1].stall.max(15), false);
             controls[at - 1].reuse = 0;
             controls[at].wait_mask = (1 << abi::SCOREBOARDS) - 1;
         }

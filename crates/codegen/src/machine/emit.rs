@@ -1,7 +1,9 @@
 //! Encodes laid-out code. The encoder checks every operand, so an illegal one is an error here and
 //! never a wrong instruction.
 
-use ir::{Function, Inst, Kind, Op, Operand, Operands, address};
+use cubin::Uses;
+use ir::{Function, Inst, Kind, Op, Operand, Operands, address, product};
+use sass::mods::{NegateA, Sparse};
 use sass::sm90::{self, abi};
 use sass::{Control, Instruction, Mods, Opcode, OperandKind};
 
@@ -34,7 +36,11 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
             let relative =
                 |address: u32| sass::Operand::target(i64::from(address) - i64::from(here + SIZE));
             let srcs = function.operands.srcs(inst);
-            let mut machine = translate(&function.operands, inst);
+            let mut machine = match inst.is_warpgroup_product() {
+                true => translate_product(&function.operands, inst),
+                false => translate(&function.operands, inst),
+            };
+            note_uses(&mut code.uses, &machine);
             machine.control = control;
             match inst.op {
                 Op::Hw(Opcode::Bra) => machine.srcs[0] = relative(starts[srcs[0].data as usize]),
@@ -101,10 +107,60 @@ fn pad(bytes: &mut Vec<u8>) -> Result<(), Error> {
     Ok(())
 }
 
+fn note_uses(uses: &mut Uses, machine: &Instruction) {
+    use Opcode::*;
+    uses.warpgroup_products |= matches!(machine.opcode, Hgmma | Qgmma | Igmma | Bgmma);
+    match machine.opcode {
+        Ublkcp | Ublkred | Ublkpf => uses.bulk_copies = true,
+        Utmaldg | Utmastg | Utmaredg | Utmapf | Utmacctl => uses.tensor_maps = true,
+        SyncsExch => uses.mbarriers = true,
+        Usetmaxreg => uses.register_trades = true,
+        opcode => {
+            let bit = [Qgmma, Hgmma, Igmma, Bgmma, Hmma, Imma]
+                .iter()
+                .position(|&product| product == opcode);
+            uses.sparse_products |=
+                bit.filter(|_| machine.mods.has(Sparse)).map_or(0, |bit| 1 << bit);
+        }
+    }
+}
+
+fn translate_product(operands: &Operands, inst: &Inst) -> Instruction {
+    let first =
+        |words: &[Operand]| translate_operand(words.first().copied().unwrap_or(Operand::UNDEF));
+    let (sources, result) = (operands.srcs(inst), first(operands.dsts(inst)));
+    let (mut a, mut mods) = (first(&sources[product::A..]), inst.mods);
+    if sources.len() > product::A {
+        (a.neg, mods) = (mods.has(NegateA), mods.without(NegateA));
+    }
+    let accumulates = sources[product::ACCUMULATES];
+    let c = if accumulates == Operand::FALSE { sass::Operand::RZ } else { result };
+    let truth = match accumulates.as_boolean() {
+        Some(holds) => sass::Operand { neg: !holds, ..sass::Operand::UPT },
+        None => translate_operand(accumulates),
+    };
+    let mut machine =
+        Instruction::new(opcode_of(inst), mods, &[result], &[a, first(sources), c, truth]);
+    if mods.has(Sparse) {
+        machine.srcs.extend([
+            first(&sources[product::METADATA..]),
+            sass::Operand::imm(sources[product::SELECTOR].data),
+        ]);
+    }
+    machine
+}
+
 fn translate(operands: &Operands, inst: &Inst) -> Instruction {
     let opcode = opcode_of(inst);
     let mut machine = Instruction::new(opcode, inst.mods, &[], &[]);
     machine.guard = translate_operand(operands.guard(inst));
+    match opcode {
+        // Its sources only say what it must wait for.
+        Opcode::WarpgroupArrive => return machine,
+        Opcode::SyncsArrive if inst.dst_count() == 0 => machine.dsts.push(sass::Operand::RZ),
+        Opcode::SyncsExch => machine.dsts.push(sass::Operand::URZ),
+        _ => {}
+    }
     let all = operands.all(inst);
     let (mut at, end) = (0, inst.dst_count() + inst.src_count());
     while at < inst.dst_count() {
@@ -120,7 +176,13 @@ fn translate(operands: &Operands, inst: &Inst) -> Instruction {
     if let Some(space) = inst.addressed_space() {
         let srcs = operands.srcs(inst);
         let uniform = match srcs[address::HIGH] {
-            _ if matches!(opcode, Opcode::Qspc | Opcode::Cctl) => sass::URZ,
+            _ if matches!(
+                opcode,
+                Opcode::Qspc | Opcode::Cctl | Opcode::Stas | Opcode::Redas | Opcode::Ldgmc
+            ) =>
+            {
+                sass::URZ
+            }
             _ if space.has_wide_addresses() => DESCRIPTOR,
             addend if addend.kind == Kind::Uniform => addend.data as u8,
             _ => sass::URZ,
@@ -136,7 +198,7 @@ fn translate(operands: &Operands, inst: &Inst) -> Instruction {
     while at < end {
         let index = machine.srcs.len();
         let width = match all[at].kind {
-            Kind::Gpr => 1 + (inst.joined >> at >> 1).trailing_ones() as usize,
+            Kind::Gpr | Kind::Uniform => 1 + (inst.joined >> at >> 1).trailing_ones() as usize,
             Kind::Imm | Kind::Const | Kind::Undef if inst.op != Op::Switch => {
                 sm90::src_width(opcode, inst.mods, index).into()
             }
@@ -165,13 +227,19 @@ fn translate(operands: &Operands, inst: &Inst) -> Instruction {
 /// Whether a zero in this source must be an immediate, rather than the zero register.
 fn is_literal(opcode: Opcode, index: usize) -> bool {
     use Opcode::*;
-    matches!((opcode, index), (S2r | S2ur | Cs2r | Bar | Bpt | Depbar | Pmtrig, _) | (Lea, 3))
+    matches!(
+        (opcode, index),
+        (S2r | S2ur | Cs2r | Bar | Bpt | Depbar | Pmtrig | WarpgroupDepbar, _)
+            | (Lea, 3)
+            | (Ldgsts | Hmma | Imma, 4)
+            | (SyncsExch | Arrives, 2)
+    )
 }
 
 fn is_predicate_result(opcode: Opcode, index: usize) -> bool {
     use Opcode::*;
     match opcode {
-        Isetp | Fsetp | Dsetp | Hsetp2 | Plop3 | Plop3Sign | Fchk => true,
+        Isetp | Fsetp | Dsetp | Hsetp2 | Plop3 | Plop3Sign | Fchk | SyncsPhasechk => true,
         Qspc => index == 0,
         _ => index > 0,
     }
@@ -183,6 +251,7 @@ fn translate_operand(operand: Operand) -> sass::Operand {
         Kind::Gpr => OperandKind::Reg(number),
         Kind::Pred => OperandKind::Pred(number),
         Kind::Uniform => OperandKind::UReg(number),
+        Kind::UniformPred => OperandKind::UPred(number),
         Kind::True => OperandKind::Pred(sass::PT),
         Kind::Imm if operand.data != 0 => OperandKind::Imm(operand.data),
         Kind::Imm | Kind::Undef => OperandKind::Reg(sass::RZ),

@@ -3,22 +3,18 @@
 //! Spills become local accesses above the frame's variables; the frame and the shared base become
 //! the registers that the prologue sets up. Linear.
 
-use ir::{BlockId, Function, Inst, Kind, Op, Operand, Operands};
+use ir::{BlockId, Effect, Function, Inst, Kind, Op, Operand, Operands};
 use sass::mods::Width;
 use sass::sm90::abi;
 use sass::{Mods, Opcode, SpecialReg};
 
 use super::collective::is_collective_sync;
-use super::{DESCRIPTOR, SHARED_BASE, UNIFORM_SCRATCH};
+use super::{DESCRIPTOR, SHARED_BASE, UNIFORM_SCRATCH, uniform};
 use crate::{Code, Error};
 
 /// The most local memory that the hardware gives a thread.
 const MAX_FRAME_BYTES: u64 = 512 * 1024;
 const STACK: Operand = Operand::new(Kind::Gpr, abi::STACK_REGISTER as u32);
-
-const fn uniform(number: u8) -> Operand {
-    Operand::new(Kind::Uniform, number as u32)
-}
 
 #[derive(Default)]
 struct Needs {
@@ -46,10 +42,11 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
     let Function { blocks, operands, .. } = function;
     for block in blocks.iter_mut() {
         output.reserve(block.insts.len());
+        let mut follows_copy = false;
         for mut inst in block.insts.drain(..) {
             let offset = |slot: Operand| Operand::imm(spill_area + 4 * slot.data);
             match (inst.op, operands.all(&inst)) {
-                (Op::Copy | Op::Fence, _) => continue,
+                (Op::Copy | Op::Fence | Op::Limit, _) => continue,
                 (Op::Hw(Opcode::Mov), &[dst, src]) if dst == src => continue,
                 (Op::Spill, &[slot, register]) => {
                     code.spill_store_bytes += 4;
@@ -86,6 +83,14 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
                 _ => inst.mods = inst.machine_mods(),
             }
             name_fixed_registers(operands, &inst, &mut needs);
+            if inst.is(Opcode::Ldgsts) && !std::mem::replace(&mut follows_copy, true) {
+                output.extend([(); 3].map(|()| idle_load(operands, inst.origin)));
+            } else if follows_copy && !inst.is(Opcode::Ldgsts) && !inst.is(Opcode::Ldgdepbar) {
+                follows_copy = matches!(
+                    operands.effect(&inst),
+                    Effect::Pure | Effect::WarpWide | Effect::ReadOnly
+                );
+            }
             output.push(inst);
         }
         std::mem::swap(&mut block.insts, &mut output);
@@ -94,6 +99,14 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
     let prologue = prologue(operands, &needs, code.frame_bytes);
     function[BlockId::ENTRY].insts.splice(0..0, prologue);
     Ok(())
+}
+
+/// A load that no thread runs. ptxas puts three between any other shared access and a copy.
+fn idle_load(operands: &mut Operands, origin: u32) -> Inst {
+    let mut load =
+        operands.make(Opcode::Lds, Mods::NONE, &[Operand::UNDEF], &[Operand::ZERO; 3], origin);
+    operands.set_guard(&mut load, Operand::FALSE, &[Operand::UNDEF]);
+    load
 }
 
 fn name_fixed_registers(operands: &mut Operands, inst: &Inst, needs: &mut Needs) {

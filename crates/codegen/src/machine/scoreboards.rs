@@ -6,8 +6,9 @@
 //! takes a few sweeps since it only grows and only loops feed it back.
 
 use ir::{Function, Inst, Kind, Operands};
-use sass::mods::Scope;
-use sass::sm90::{abi, timing};
+use sass::mods::{CacheOp, Scope};
+use sass::sm90::abi;
+use sass::sm90::timing::{self, Pipe};
 use sass::{Control, Opcode};
 
 use super::{RESOURCES, opcode_of, resource};
@@ -21,7 +22,7 @@ const READ_SPAN: u32 = 10;
 const TOLERATED_DELAY: u32 = 3;
 /// Stands for every result, even a dropped one, which a fence must see arrive.
 const ANY_RESULT: usize = sass::RZ as usize;
-/// Stands for the memory accesses after a block-wide fence, which holds them back by a scoreboard.
+/// Stands for the later accesses and changes of flow, which some instructions hold back by a scoreboard.
 const LATER_ACCESSES: usize = RESOURCES - 1;
 /// After this many sweeps, a back edge that still brings news is taken to bring everything.
 const MAX_SWEEPS: usize = 6;
@@ -39,10 +40,24 @@ fn is_variable(inst: &Inst) -> bool {
 }
 
 fn registers_read(operands: &Operands, inst: &Inst) -> impl Iterator<Item = usize> {
-    let is_block_fence = inst.is(Opcode::Membar) && inst.mods.has(Scope::Cta);
-    let registers =
-        operands.srcs(inst).iter().filter(|src| src.kind == Kind::Gpr).filter_map(resource);
-    registers.chain(is_block_fence.then_some(LATER_ACCESSES))
+    // Past a change of flow, other threads of the warp may want the uniform registers.
+    let reads_uniform = inst.takes_uniform_sources() && !inst.is(Opcode::Arrives);
+    let holds_back =
+        reads_uniform || must_finish(inst) || inst.is(Opcode::Membar) && inst.mods.has(Scope::Cta);
+    let is_late = move |src: &&ir::Operand| {
+        src.kind == Kind::Gpr || reads_uniform && src.kind == Kind::Uniform
+    };
+    operands
+        .srcs(inst)
+        .iter()
+        .filter(is_late)
+        .filter_map(resource)
+        .chain(holds_back.then_some(LATER_ACCESSES))
+}
+
+/// Whether later accesses wait until `inst` is done, though they read no result of it.
+fn must_finish(inst: &Inst) -> bool {
+    matches!(inst.op, ir::Op::Hw(Opcode::Fence | Opcode::SyncsExch | Opcode::Usetmaxreg))
 }
 
 /// When a scoreboard's instructions will be done and first waited for, as positions in the code.
@@ -62,11 +77,25 @@ fn choose(function: &Function, controls: &mut [Control]) {
     };
     let (mut next_touch, mut next_write) = ([NEVER; RESOURCES], [NEVER; RESOURCES]);
     let mut deadlines = Vec::new();
+    let mut reserved = 0;
     for ((inst, streams), position) in insts().rev().zip((0..controls.len() as u32).rev()) {
         let dsts = || operands.dsts(inst).iter().filter_map(resource);
-        if is_variable(inst) {
-            let results = (inst.dst_count() > 0)
-                .then(|| dsts().map(|dst| next_touch[dst]).min().unwrap_or(NEVER));
+        if inst.is(Opcode::Depbar) {
+            reserved |= 1 << operands.srcs(inst)[0].data;
+        } else if let Some(board) = inst.ended_group() {
+            let control = &mut controls[position as usize];
+            *if inst.is(Opcode::Ldgdepbar) {
+                &mut control.write_scoreboard
+            } else {
+                &mut control.read_scoreboard
+            } = Some(board);
+            reserved |= 1 << board;
+        } else if is_variable(inst) && operands.guard(inst) != ir::Operand::FALSE {
+            let results = match must_finish(inst) {
+                true => Some(position),
+                false => (inst.dst_count() > 0)
+                    .then(|| dsts().map(|dst| next_touch[dst]).min().unwrap_or(NEVER)),
+            };
             let sources = registers_read(operands, inst).map(|src| next_write[src]).min();
             // Once the result has arrived the sources have been read.
             deadlines.push((
@@ -85,7 +114,7 @@ fn choose(function: &Function, controls: &mut [Control]) {
             .for_each(|used| next_touch[used] = position);
     }
     let mut outlooks = [Outlook::default(); COUNT];
-    let mut batch = Batch::default();
+    let mut batch = Batch { board: QUICK_BOARD - 1, opened: 0, reserved };
     for (now, inst, streams, results, sources) in deadlines.into_iter().rev() {
         let latency = u32::from(timing::typical_latency(opcode_of(inst), inst.mods));
         let control = &mut controls[now as usize];
@@ -99,14 +128,15 @@ fn choose(function: &Function, controls: &mut [Control]) {
                 .map(|_| QUICK_BOARD);
             continue;
         }
-        control.write_scoreboard = results
-            .map(|needed| join(&mut outlooks, now, Outlook { done: now + latency, needed }, None));
+        control.write_scoreboard = results.map(|needed| {
+            join(&mut outlooks, now, Outlook { done: now + latency, needed }, reserved)
+        });
         control.read_scoreboard = sources.map(|needed| {
             join(
                 &mut outlooks,
                 now,
                 Outlook { done: now + READ_SPAN, needed },
-                control.write_scoreboard,
+                reserved | control.write_scoreboard.map_or(0, |board| 1 << board),
             )
         });
     }
@@ -116,10 +146,11 @@ fn choose(function: &Function, controls: &mut [Control]) {
 const QUICK_BOARD: u8 = abi::SCOREBOARDS - 1;
 
 /// The loads that were started lately, long before their uses, and share a scoreboard.
-#[derive(Default)]
 struct Batch {
     board: u8,
     opened: u32,
+    /// The scoreboards that count groups of copies.
+    reserved: u8,
 }
 
 impl Batch {
@@ -128,9 +159,10 @@ impl Batch {
     fn join(&mut self, outlooks: &mut [Outlook; COUNT], now: u32, needed: u32) -> u8 {
         let is_idle = |board: &u8| outlooks[*board as usize].needed <= now;
         if (is_idle(&self.board) || now >= self.opened + Batch::SPAN)
-            && let Some(board) = (0..QUICK_BOARD).find(is_idle)
+            && let Some(board) =
+                (0..QUICK_BOARD).filter(|board| self.reserved >> board & 1 == 0).find(is_idle)
         {
-            *self = Batch { board, opened: now };
+            (self.board, self.opened) = (board, now);
             outlooks[board as usize].needed = NEVER;
         }
         let outlook = &mut outlooks[self.board as usize];
@@ -139,7 +171,7 @@ impl Batch {
     }
 }
 
-fn join(outlooks: &mut [Outlook; COUNT], now: u32, new: Outlook, taken: Option<u8>) -> u8 {
+fn join(outlooks: &mut [Outlook; COUNT], now: u32, new: Outlook, taken: u8) -> u8 {
     let delay = |waiter: Outlook, other: Outlook| {
         if waiter.needed <= other.needed {
             other.done.saturating_sub(waiter.done.max(waiter.needed))
@@ -151,8 +183,10 @@ fn join(outlooks: &mut [Outlook; COUNT], now: u32, new: Outlook, taken: Option<u
         old if old.needed <= now => 2 * TOLERATED_DELAY + 1,
         old => 2 * delay(old, new).max(delay(new, old)),
     };
-    let board =
-        (0..COUNT as u8).filter(|&board| Some(board) != taken).min_by_key(harm).unwrap_or_default();
+    let board = (0..COUNT as u8)
+        .filter(|&board| taken >> board & 1 == 0)
+        .min_by_key(harm)
+        .unwrap_or_default();
     let old = outlooks[board as usize];
     outlooks[board as usize] = if old.needed <= now {
         new
@@ -198,12 +232,24 @@ impl Pending {
         if inst.is(Opcode::CctlIvall) || inst.is(Opcode::Membar) {
             waits |= self.writes[ANY_RESULT];
         }
-        if is_variable(inst) {
-            waits |= self.reads[LATER_ACCESSES];
+        if inst.is(Opcode::Usetmaxreg)
+            || inst.is(Opcode::Utmacctl) && inst.mods.has(CacheOp::Invalidate)
+        {
+            waits =
+                self.writes.iter().chain(&self.reads).fold(waits, |waits, boards| waits | boards);
+        }
+        if self.reads[LATER_ACCESSES] != 0 && !inst.is(Opcode::WarpgroupDepbar) {
+            let pipe = timing::pipe(opcode_of(inst), inst.mods);
+            if pipe.is_variable() || matches!(pipe, Pipe::Control | Pipe::Warpgroup) {
+                waits |= self.reads[LATER_ACCESSES];
+            }
         }
         control.wait_mask = waits;
         if waits != 0 {
             self.writes.iter_mut().chain(&mut self.reads).for_each(|boards| *boards &= !waits);
+        }
+        if inst.ended_group().is_some() {
+            return;
         }
         if let Some(board) = control.write_scoreboard {
             operands

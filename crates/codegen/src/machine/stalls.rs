@@ -15,8 +15,9 @@ const MAX_STALL: u32 = 15;
 /// After a longer stall than this, another warp may as well have its turn.
 const KEEP_WARP_STALL: u8 = 2;
 
-/// No instruction has more than four results, or is in flight for more than `MAX_STALL` cycles.
-const RECENT: usize = 64;
+const LONGEST: u32 = timing::LONGEST_LATENCY as u32;
+/// No instruction issues more than four results a cycle.
+const RECENT: usize = 128;
 
 /// When a register was last touched, and by what.
 #[derive(Clone, Copy)]
@@ -39,7 +40,7 @@ struct Clock {
 pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
     let long_ago = Touch { cycle: 0, pipe: Pipe::Alu };
     let mut clock = Clock {
-        now: MAX_STALL,
+        now: LONGEST,
         writes: [long_ago; RESOURCES],
         recent: [Operand::UNDEF; RECENT],
         results: 0,
@@ -54,9 +55,16 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
         for (index, inst) in block.insts.iter().enumerate() {
             let opcode = opcode_of(inst);
             let pipe = timing::pipe(opcode, inst.mods);
-            let issue = clock
-                .earliest(operands, inst, pipe, controls[position].wait_mask)
+            let counted =
+                if opcode == Opcode::Depbar { 1 << operands.srcs(inst)[0].data } else { 0 };
+            let mut issue = clock
+                .earliest(operands, inst, pipe, controls[position].wait_mask | counted)
                 .max(clock.now + least_stall);
+            let is_jump = matches!(opcode, Opcode::Bra | Opcode::Brx);
+            if is_jump || opcode == Opcode::Usetmaxreg {
+                issue =
+                    issue.max(clock.settled().saturating_sub(if is_jump { MAX_STALL } else { 0 }));
+            }
             if let Some(before) = position.checked_sub(1) {
                 let stall = (issue - clock.now) as u8;
                 controls[before].stall = stall;
@@ -67,7 +75,7 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
             }
             clock.issue(operands, inst, pipe, issue, &controls[position]);
             least_stall = timing::min_stall(opcode).into();
-            if matches!(opcode, Opcode::Bra | Opcode::Brx) {
+            if is_jump {
                 least_stall = least_stall.max(clock.settled().saturating_sub(issue));
             }
             controls[position].stall = least_stall as u8;
@@ -82,17 +90,19 @@ impl Clock {
         let latest_first =
             (1..=RECENT).map(|age| &self.recent[self.results.wrapping_sub(age) % RECENT]);
         let written = latest_first.map_while(|dst| Some((dst, self.writes[resource(dst)?])));
-        let in_flight = written.take_while(|(_, write)| write.cycle + MAX_STALL > self.now);
-        in_flight.fold(0, |settled, (dst, write)| {
+        let in_flight = written.take_while(|(_, write)| write.cycle + LONGEST > self.now);
+        let units =
+            [Pipe::Double, Pipe::Tensor, Pipe::Warpgroup].map(|unit| self.unit_free[unit as usize]);
+        in_flight.fold(units.into_iter().max().unwrap_or(0), |settled, (dst, write)| {
             let read = if dst.kind == Kind::Pred { Read::Guard } else { read_kind(dst) };
-            let latencies = [Pipe::Alu, Pipe::Double, Pipe::Memory]
+            let latencies = [Pipe::Alu, Pipe::Double, Pipe::Memory, Pipe::Tensor]
                 .map(|consumer| timing::read_after_write(write.pipe, consumer, read));
             settled.max(write.cycle + u32::from(latencies.into_iter().max().unwrap_or(0)))
         })
     }
     fn earliest(&self, operands: &Operands, inst: &Inst, pipe: Pipe, waits: u8) -> u32 {
         let after_write = |operand: &Operand, read| {
-            resource(operand).filter(|&at| self.writes[at].cycle + MAX_STALL > self.now).map_or(
+            resource(operand).filter(|&at| self.writes[at].cycle + LONGEST > self.now).map_or(
                 0,
                 |at| {
                     self.writes[at].cycle
@@ -139,15 +149,15 @@ impl Clock {
         control: &Control,
     ) {
         self.now = cycle;
-        // A busy unit holds an instruction back by itself; this only spares the scheduler a try.
         self.unit_free[pipe.unit() as usize] =
-            cycle + u32::from(timing::issue_interval(pipe).min(2));
+            cycle + u32::from(timing::exclusive_cycles(pipe, inst.mods));
         operands
             .uses(inst)
             .iter()
             .filter_map(resource)
             .for_each(|at| self.reads[at] = Touch { cycle, pipe });
-        for dst in operands.dsts(inst) {
+        // A wait, and no count of cycles, covers the results of a warpgroup's product.
+        for dst in operands.dsts(inst).iter().filter(|_| pipe != Pipe::Warpgroup) {
             let Some(at) = resource(dst) else { continue };
             self.writes[at] = Touch { cycle, pipe };
             self.recent[self.results % RECENT] = *dst;
@@ -162,7 +172,7 @@ impl Clock {
 
 fn read_kind(operand: &Operand) -> Read {
     match operand.kind {
-        Kind::Pred => Read::Predicate,
+        Kind::Pred | Kind::UniformPred => Read::Predicate,
         Kind::Uniform => Read::Uniform,
         _ => Read::Register,
     }
@@ -182,6 +192,7 @@ fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
         && ours.iter().map(is_register).eq(theirs.iter().map(is_register));
     if !is_same_form
         || first.is_guarded()
+        || first.needs_whole_warp()
         || second.is_guarded()
         || timing::is_variable(opcode, first.mods)
     {
@@ -199,14 +210,45 @@ fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
 }
 
 /// Makes every instruction wait until the one before has finished.
-pub fn serialize(controls: &mut [Control]) {
-    for control in controls {
+pub fn serialize(function: &Function, controls: &mut [Control]) {
+    for (inst, control) in function.blocks.iter().flat_map(|block| &block.insts).zip(controls) {
+        let least = if inst.is_warp_product() { 2 * LONGEST } else { MAX_STALL };
         *control = Control {
-            stall: MAX_STALL as u8,
+            stall: control.stall.max(least as u8),
             keep_warp: false,
-            wait_mask: (1 << abi::SCOREBOARDS) - 1,
+            wait_mask: if inst.is(Opcode::WarpgroupDepbar) {
+                0
+            } else {
+                (1 << abi::SCOREBOARDS) - 1
+            },
             reuse: 0,
             ..*control
         };
+    }
+}
+
+/// Spends on `NOP`s what an instruction's own stall count cannot hold.
+pub fn split_long_stalls(function: &mut Function, controls: &mut Vec<Control>) {
+    if controls.iter().all(|control| u32::from(control.stall) <= MAX_STALL) {
+        return;
+    }
+    let mut given = std::mem::take(controls).into_iter();
+    let Function { blocks, operands, .. } = function;
+    for block in blocks {
+        for (mut inst, mut control) in std::mem::take(&mut block.insts).into_iter().zip(&mut given)
+        {
+            let mut left = control.stall;
+            loop {
+                control.stall = left.min(MAX_STALL as u8);
+                left -= control.stall;
+                block.insts.push(inst);
+                controls.push(control);
+                if left == 0 {
+                    break;
+                }
+                inst = operands.make(Opcode::Nop, sass::Mods::NONE, &[], &[], inst.origin);
+                control = Control::default();
+            }
+        }
     }
 }

@@ -121,10 +121,9 @@ fn reach_sources(
     is_live: &mut [bool],
     mut found: impl FnMut(Operand),
 ) {
-    let live_results =
-        operands.dsts(inst).iter().rev().fold(0u32, |bits, dst| {
-            bits << 1 | (dst.is_value() && is_live[dst.data as usize]) as u32
-        });
+    let live_results = operands.dsts(inst).iter().rev().fold(0u128, |bits, dst| {
+        bits << 1 | (dst.is_value() && is_live[dst.data as usize]) as u128
+    });
     if live_results == 0 && operands.effect(inst).is_removable() {
         return;
     }

@@ -9,6 +9,7 @@ use ir::{BlockId, Effect, File, Function, Inst, Kind, Operand};
 use crate::analysis::{Liveness, block_pressures, use_counts};
 use crate::cfg::Structure;
 use crate::occupancy::Budget;
+use crate::register_limits::limits_at_entry;
 
 /// Registers that stay free for the scheduler.
 const HEADROOM: u32 = 6;
@@ -31,7 +32,9 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
         same_as: vec![None; function.value_count()],
         in_tuple: tuple_members(function),
     };
+    let limits = limits_at_entry(function, budget.cap);
     for header in headers {
+        let target = limits.as_ref().map_or(target, |limits| limits[header.index()]);
         let pressure = pressures[structure.scope(header)].iter().max().unwrap_or(&0);
         hoister.hoist(
             function,
@@ -55,7 +58,12 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
 
 fn tuple_members(function: &Function) -> Vec<bool> {
     let mut is_member = vec![false; function.value_count()];
-    for inst in function.blocks.iter().flat_map(|block| &block.insts).filter(|i| i.joined != 0) {
+    for inst in function
+        .blocks
+        .iter()
+        .flat_map(|block| &block.insts)
+        .filter(|i| i.joined != 0 || i.accumulates())
+    {
         let words = inst.groups().filter(|group| group.len() > 1).flatten();
         let values = words.filter_map(|at| function.operands.all(inst)[at].value());
         values.for_each(|value| is_member[value.index()] = true);

@@ -105,11 +105,15 @@ impl Simplifier<'_> {
             }
             None => {}
         }
+        if inst.accumulates() {
+            forget_idle_accumulator(&mut self.function.operands, &inst);
+        }
         let effect = self.function.operands.effect(&inst);
         let next = self.definitions.count();
         // The number of the first instruction whose results may stand for those of this one.
         let since = match effect {
             Effect::Pure => Some(0),
+            Effect::WarpWide => None,
             Effect::ReadOnly => Some(next.saturating_sub(LOAD_REACH)),
             Effect::Load(space) => {
                 Some(self.loads_valid_from[space as usize].max(next.saturating_sub(LOAD_REACH)))
@@ -224,6 +228,16 @@ impl Simplifier<'_> {
         }
         self.table[oldest] = next;
         None
+    }
+}
+
+/// A product that adds to nothing, or to zero, needs no C.
+fn forget_idle_accumulator(operands: &mut Operands, inst: &Inst) {
+    let is_zero =
+        operands.olds(inst).iter().all(|&old| old == Operand::ZERO || old == Operand::UNDEF);
+    if is_zero || operands.srcs(inst)[ir::product::ACCUMULATES] == Operand::FALSE {
+        operands.srcs_mut(inst)[ir::product::ACCUMULATES] = Operand::FALSE;
+        operands.olds_mut(inst).fill(Operand::UNDEF);
     }
 }
 

@@ -5,7 +5,9 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 use ir::{BlockId, File, Function, Inst, Kind, Operand, Phi, Value};
 use sass::Opcode;
+use sass::sm90::abi;
 
+use super::anchors::Anchors;
 use super::hints::Hints;
 use super::next_use::{DEAD, NextUses};
 use super::prefetch::RELOAD_LEAD;
@@ -14,10 +16,12 @@ use super::transfer::Transfer;
 use crate::analysis::Liveness;
 use crate::cfg::Structure;
 use crate::huge::is_huge;
+use crate::register_limits::limit_set_by;
 
 pub const NOWHERE: u8 = u8::MAX;
 /// For about this many instructions, overwriting what a memory access reads would wait for it.
 const LATE_READ_SPAN: u32 = 24;
+const PRODUCT_READ_SPAN: u32 = 4;
 
 pub struct Limits {
     /// Registers beyond this many are taken only to avoid a spill.
@@ -26,6 +30,8 @@ pub struct Limits {
     pub reserved: Option<u8>,
     /// Whether pressure comes near enough to the cap to plan for spills.
     pub may_spill: bool,
+    /// The cap at the top of each block, if it varies.
+    pub by_block: Option<Vec<u32>>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,6 +46,9 @@ pub struct ValueState {
     pub source: Operand,
 }
 
+/// The words of any tuple but a warpgroup's accumulator.
+pub type Tuple = ArrayVec<Value, 8>;
+
 /// Which value each occupied register holds at some point.
 pub type Residents = Vec<(Value, u8)>;
 
@@ -50,6 +59,7 @@ pub struct Allocator<'a> {
     pub transfer: Transfer,
     pub limits: Limits,
     pub hints: Hints,
+    pub anchors: Anchors,
     pub next: NextUses,
     /// For a loop's header, the loop's highest pressure.
     pub pressures: Vec<u32>,
@@ -99,8 +109,16 @@ impl<'a> Allocator<'a> {
             source: Operand::UNDEF,
         };
         let blocks = function.blocks.len();
+        let hints = Hints::new(function, liveness, file);
+        let limit_at =
+            |block: usize| limits.by_block.as_ref().map_or(limits.cap, |caps| caps[block]);
         Allocator {
-            hints: Hints::new(function, liveness, file),
+            anchors: if file == File::Gpr {
+                Anchors::new(function, &hints, limit_at)
+            } else {
+                Anchors::default()
+            },
+            hints,
             next: NextUses::new(function, structure, liveness, file, limits.may_spill),
             values: vec![unplaced; function.value_count()],
             transfer: Transfer { file, origin: 0 },
@@ -127,8 +145,12 @@ impl<'a> Allocator<'a> {
 
     /// Returns how many registers were named.
     pub fn run(mut self) -> u32 {
+        self.extend_to(self.anchors.top.next_multiple_of(abi::REGISTER_GRANULE));
         for id in self.function.block_ids() {
             self.block = id;
+            if let Some(caps) = &self.limits.by_block {
+                self.limit_to(caps[id.index()]);
+            }
             self.position = self.hints.block_starts[id.index()];
             self.next.enter(self.function, self.structure, self.liveness, id);
             self.enter_block();
@@ -143,6 +165,11 @@ impl<'a> Allocator<'a> {
                     self.prefetch(upcoming);
                 }
                 self.allocate_inst(inst);
+                if let Some(cap) =
+                    limit_set_by(self.function, inst).filter(|_| self.limits.by_block.is_some())
+                {
+                    self.limit_to(cap);
+                }
                 self.output.push(*inst);
             }
             insts.clear();
@@ -153,6 +180,25 @@ impl<'a> Allocator<'a> {
         }
         self.connect_blocks();
         self.named
+    }
+
+    /// Lets at least `count` registers be named, as far as the cap allows.
+    pub fn extend_to(&mut self, count: u32) {
+        self.limits.preferred = count.max(self.limits.preferred).min(self.limits.cap);
+        let mut more = RegisterSet::below(self.limits.preferred) & !self.usable;
+        self.limits.reserved.inspect(|&reserved| more.remove(reserved));
+        (self.usable, self.free) = (self.usable | more, self.free | more);
+    }
+
+    /// Changes the cap, and empties the registers beyond it.
+    fn limit_to(&mut self, cap: u32) {
+        self.limits.cap = cap;
+        self.extend_to(cap);
+        let beyond = !RegisterSet::below(cap);
+        (self.usable & !self.free & beyond)
+            .iter()
+            .for_each(|register| self.vacate(register, beyond));
+        (self.usable, self.free) = (self.usable & !beyond, self.free & !beyond);
     }
 
     pub fn residents(&self) -> Residents {
@@ -245,7 +291,8 @@ impl<'a> Allocator<'a> {
             return;
         }
         self.transfer.origin = inst.origin;
-        let all: ArrayVec<Operand, 32> = self.function.operands.all(inst).iter().copied().collect();
+        let mut all = ArrayVec::<Operand, { ir::MAX_OPERANDS }>::new();
+        all.extend(self.function.operands.all(inst).iter().copied());
         let results = inst.dst_count();
         let values_in = |range: Range<usize>| {
             all[range].iter().filter(|word| word.kind == kind).map(|word| Value(word.data))
@@ -253,11 +300,16 @@ impl<'a> Allocator<'a> {
 
         // Tuples first: they may push single words aside.
         let mut read = RegisterSet::EMPTY;
-        if inst.joined >> results != 0 {
-            for group in inst.groups().filter(|group| {
+        if inst.accumulates() && kind == Kind::Gpr {
+            self.gather_product(inst, &all, &mut read);
+        } else if inst.joined != 0 {
+            let is_tuple = |group: &Range<usize>| {
                 group.start >= results && group.len() > 1 && all[group.start].kind == kind
-            }) {
-                self.gather_tuple(&values_in(group).collect::<ArrayVec<Value, 4>>(), &mut read);
+            };
+            let mut tuples: ArrayVec<_, 8> = inst.groups().filter(is_tuple).collect();
+            tuples.sort_by_key(|group| std::cmp::Reverse(group.len()));
+            for group in tuples {
+                self.gather_tuple(&values_in(group).collect::<Tuple>(), &mut read);
             }
         }
         values_in(results..all.len())
@@ -276,10 +328,10 @@ impl<'a> Allocator<'a> {
         {
             used.data = self.values[used.data as usize].register.into();
         }
-        if inst.addressed_space().is_some() || inst.is(Opcode::Shfl) {
-            read.iter().for_each(|register| {
-                self.busy_until[register as usize] = self.position + LATE_READ_SPAN
-            });
+        if inst.addressed_space().is_some() || inst.is(Opcode::Shfl) || inst.is_warp_product() {
+            let until = self.position
+                + if inst.is_warp_product() { PRODUCT_READ_SPAN } else { LATE_READ_SPAN };
+            read.iter().for_each(|register| self.busy_until[register as usize] = until);
         }
         let mut freed = RegisterSet::EMPTY;
         for value in values_in(results..all.len()) {
@@ -303,9 +355,12 @@ impl<'a> Allocator<'a> {
             .take_while(|group| group.start < results)
             .filter(|group| all[group.start].kind == kind)
         {
-            let words: ArrayVec<Value, 4> = values_in(group).collect();
+            if self.register_of(Value(all[group.start].data)) != NOWHERE {
+                continue;
+            }
+            let words: Tuple = values_in(group).collect();
+            self.clear_anchors(&words, written, read);
             let first = match words[..] {
-                _ if self.register_of(words[0]) != NOWHERE => continue,
                 [only] => self.find_register(only, written, freed),
                 _ => self.clear_window(&words, written, read),
             };

@@ -14,7 +14,16 @@ impl Allocator<'_> {
 
         let edge = self.liveness.edge_position(model);
         let exit = std::mem::take(&mut self.exits[model.index()]);
-        exit.iter().for_each(|&(value, register)| self.occupy(register, value));
+        for &(value, register) in &exit {
+            if self.usable.contains(register) {
+                self.occupy(register, value);
+            } else if self.next.distance[value.index()] != DEAD
+                && self.hints[value].start != self.position
+            {
+                // Another path here has fewer registers.
+                self.source_of(value);
+            }
+        }
         let arg_register =
             |phi: &Phi| phi.args[edge].value().map_or(NOWHERE, |arg| self.register_of(arg));
         let phis = self.function[id].phis.iter().filter(|phi| phi.dst.kind == kind);
@@ -22,7 +31,9 @@ impl Allocator<'_> {
             phis.map(|phi| (Value(phi.dst.data), arg_register(phi))).collect();
         for &(value, register) in &exit {
             let is_own_phi = self.hints[value].start == self.position;
-            if self.next.distance[value.index()] == DEAD || is_own_phi {
+            if (self.next.distance[value.index()] == DEAD || is_own_phi)
+                && self.usable.contains(register)
+            {
                 self.release(register);
             }
         }
@@ -35,6 +46,9 @@ impl Allocator<'_> {
         if self.limits.may_spill {
             self.choose_residents(&mut arrivals);
         }
+        if self.anchors.top > 0 {
+            self.anchor_arrivals(&mut arrivals);
+        }
         // Those that can stay where they are, or go where their webs are, choose first.
         arrivals.retain(|&(value, from)| {
             let is_aligned = self
@@ -42,6 +56,7 @@ impl Allocator<'_> {
                 .tuple(value)
                 .is_none_or(|(members, index)| from % members.len() as u8 == index);
             let stays = self.free.contains(from)
+                && self.cost_of_claims(from, value) == 0
                 && is_aligned
                 && (self.structure.is_header(id) || !self.free.contains(self.home_of(value)));
             let register = if stays { from } else { self.home_of(value) };
@@ -59,7 +74,7 @@ impl Allocator<'_> {
         self.entries[id.index()] = self.residents();
     }
 
-    fn place_at_entry(&mut self, register: u8, value: Value) {
+    pub fn place_at_entry(&mut self, register: u8, value: Value) {
         if self.hints[value].start == self.position {
             self.define(register, value)
         } else {
@@ -84,7 +99,9 @@ impl Allocator<'_> {
             .residents()
             .iter()
             .chain(&*arrivals)
-            .map(|&(value, _)| (distances[value.index()], value))
+            .map(|&(value, _)| {
+                (if self.anchor_of(value).is_some() { 0 } else { distances[value.index()] }, value)
+            })
             .collect();
         let mut passing_room = capacity;
         let is_header = self.structure.is_header(self.block);
@@ -96,7 +113,8 @@ impl Allocator<'_> {
                 .map(|&value| (distances[value.index()], value));
             let passing =
                 live_in.clone().filter(|&(distance, _)| distance >= LOOP_EXIT).count() as u32;
-            passing_room = capacity.saturating_sub(self.pressures[self.block.index()] - passing);
+            passing_room =
+                capacity.saturating_sub(self.pressures[self.block.index()].saturating_sub(passing));
             candidates.extend(live_in.filter(|&(distance, value)| {
                 distance < LOOP_EXIT && self.register_of(value) == NOWHERE
             }));

@@ -70,8 +70,9 @@ impl Allocator<'_> {
         let (pred, transfer) = (self.function[join].preds[edge], self.transfer);
         let exit = &self.exits[pred.index()];
         exit.iter().for_each(|&(value, register)| self.values[value.index()].register = register);
+        let cap = self.limits.by_block.as_ref().map_or(self.limits.cap, |caps| caps[join.index()]);
         let (mut copies, mut reloads) = (Vec::new(), Vec::new());
-        let mut spare = self.usable & RegisterSet::below(self.named);
+        let mut spare = self.usable & RegisterSet::below(self.named.min(cap));
         for &(register, content) in wanted {
             spare.remove(register);
             let Some(value) =

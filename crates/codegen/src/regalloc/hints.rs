@@ -64,13 +64,17 @@ impl Hints {
                     }
                 }
             }
-            for inst in function[id].insts.iter().filter(|inst| inst.is_guarded()) {
-                for (dst, old) in
-                    function.operands.dsts(inst).iter().zip(function.operands.olds(inst))
-                {
-                    dst.value_in(file)
-                        .zip(old.value_in(file))
-                        .inspect(|&(dst, old)| hints.tie(old, dst));
+            for inst in &function[id].insts {
+                let olds = match inst.is_warp_product() {
+                    true => addend(function, inst),
+                    false => function.operands.olds(inst),
+                };
+                for (dst, old) in function.operands.dsts(inst).iter().zip(olds) {
+                    if let (Some(dst), Some(old)) = (dst.value_in(file), old.value_in(file))
+                        && (!inst.is_warp_product() || hints[old].end == hints[dst].start)
+                    {
+                        hints.tie(old, dst);
+                    }
                 }
             }
         }
@@ -173,6 +177,12 @@ impl Hints {
         (tuple.first != NONE)
             .then(|| (&self.members[tuple.first as usize..][..tuple.width as usize], tuple.index))
     }
+}
+
+/// The C of a warp's product, whose registers its result does best to take.
+fn addend<'a>(function: &'a Function, inst: &ir::Inst) -> &'a [Operand] {
+    let end = inst.src_count() - if inst.mods.has(sass::mods::Sparse) { 2 } else { 0 };
+    &function.operands.srcs(inst)[end - inst.dst_count()..end]
 }
 
 impl std::ops::Index<Value> for Hints {

@@ -7,9 +7,10 @@
 //! headers), and a value is stored once, in the block that defines it.
 //!
 //! Guarantees that operands name registers, and no phis. Costs the instructions and the live values
-//! of each block, times at most the number of registers. It cannot fail: the smallest cap holds any
-//! one instruction.
+//! of each block, times at most the number of registers. It cannot fail: the cap was checked to hold
+//! any one instruction.
 
+mod anchors;
 mod assign;
 mod block_entry;
 mod edges;
@@ -30,6 +31,7 @@ use crate::analysis::{Liveness, block_pressures};
 use crate::cfg::Structure;
 use crate::machine::is_collective_sync;
 use crate::occupancy::Budget;
+use crate::register_limits::limits_at_entry;
 use assign::{Allocator, Limits};
 
 /// The most registers that one instruction needs beyond the values live into it.
@@ -56,16 +58,23 @@ pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) 
             cap: predicates,
             reserved: None,
             may_spill: pressure + 1 >= predicates,
+            by_block: None,
         });
     }
+    let by_block = limits_at_entry(function, budget.cap);
+    // Wide tuples leave gaps, and a product's registers are taken for longer than they are live.
+    let has_products =
+        function.blocks.iter().flat_map(|block| &block.insts).any(ir::Inst::accumulates);
     let registers = allocate_file(function, structure, File::Gpr, |pressure| {
-        let may_spill = pressure + TEMPORARIES > budget.cap;
+        let may_spill = pressure + TEMPORARIES > budget.cap || has_products || by_block.is_some();
         let reserved = (may_spill || has_frame).then_some(abi::STACK_REGISTER);
         Limits {
-            preferred: budget.step(pressure + reserved.is_some() as u32),
+            preferred: budget
+                .step(pressure + reserved.is_some() as u32 + has_products as u32 * TEMPORARIES / 2),
             cap: budget.cap,
             reserved,
             may_spill,
+            by_block,
         }
     });
     let slots =
@@ -78,7 +87,7 @@ fn allocate_file(
     function: &mut Function,
     structure: &Structure,
     file: File,
-    limits: impl Fn(u32) -> Limits,
+    limits: impl FnOnce(u32) -> Limits,
 ) -> u32 {
     let liveness = Liveness::new(function, Some(file));
     untie::copy_surviving_olds(function, &liveness, file);

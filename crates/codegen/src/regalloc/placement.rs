@@ -4,11 +4,10 @@
 //! hand: its results may take them, but nothing may move into them before it. Those that it reads
 //! for the last time are `freed`.
 
-use arrayvec::ArrayVec;
 use ir::Value;
 use sass::sm90::abi;
 
-use super::assign::{Allocator, NOWHERE};
+use super::assign::{Allocator, NOWHERE, Tuple};
 use super::register_set::RegisterSet;
 
 /// The costs of a choice, in rough tenths of an instruction.
@@ -19,14 +18,14 @@ const SPLITS_A_PAIR: u32 = 1;
 
 impl Allocator<'_> {
     pub fn home_of(&self, value: Value) -> u8 {
-        self.values[self.hints[value].web.index()].home
+        self.anchor_of(value).unwrap_or(self.values[self.hints[value].web.index()].home)
     }
 
     /// A free register for `value`, after spilling another if need be.
     pub fn find_register(&mut self, value: Value, held: RegisterSet, freed: RegisterSet) -> u8 {
         self.settle_tuple(value, held);
         let home = self.home_of(value);
-        if (self.free & !held).contains(home) {
+        if (self.free & !held).contains(home) && self.cost_of_claims(home, value) == 0 {
             return home;
         }
         let fills_gap = |&register: &u8| {
@@ -46,11 +45,7 @@ impl Allocator<'_> {
     /// The best free register outside `held`, taking more registers up to the cap if there is none.
     fn cheapest_free(&mut self, value: Value, held: RegisterSet) -> Option<u8> {
         while self.free & !held == RegisterSet::EMPTY && self.limits.preferred < self.limits.cap {
-            self.limits.preferred =
-                self.limits.cap.min(self.limits.preferred + abi::REGISTER_GRANULE);
-            let mut more = RegisterSet::below(self.limits.preferred) & !self.usable;
-            self.limits.reserved.inspect(|&reserved| more.remove(reserved));
-            (self.usable, self.free) = (self.usable | more, self.free | more);
+            self.extend_to(self.limits.preferred + abi::REGISTER_GRANULE);
         }
         let mut best = (u32::MAX, None);
         for register in (self.free & !held).iter() {
@@ -73,6 +68,7 @@ impl Allocator<'_> {
             && wanted_at < self.hints[value].end
             && self.home_of(value) != register;
         is_wanted as u32 * WANTED_BY_ANOTHER
+            + self.cost_of_claims(register, value)
             + (self.busy_until[register as usize] > self.position) as u32 * STILL_BEING_READ
     }
 
@@ -85,7 +81,9 @@ impl Allocator<'_> {
             // A constant costs only a move to get back, and a value stored already only a load.
             let source = self.values[value.index()].source;
             distance
-                * if source.is_value() {
+                * if self.anchor_of(value) == Some(register) {
+                    0
+                } else if source.is_value() {
                     3
                 } else if self.values[value.index()].is_saved {
                     16
@@ -106,7 +104,7 @@ impl Allocator<'_> {
         else {
             return;
         };
-        let members: ArrayVec<Value, 4> = members.iter().copied().collect();
+        let members: Tuple = members.iter().copied().collect();
         let width = members.len() as u8;
         let implied = members.iter().zip(0..).find_map(|(&member, at)| {
             let home = self.home_of(member);
@@ -189,9 +187,11 @@ impl Allocator<'_> {
                 open.contains(register).then_some(total + cost)
             })
         };
-        let first = self
-            .cheapest_window(width, window_cost)
-            .expect("the smallest cap holds any one instruction");
+        let Some(first) = self.cheapest_window(width, window_cost) else {
+            assert!(self.limits.preferred < self.limits.cap, "the cap holds any one instruction");
+            self.extend_to(self.limits.preferred + abi::REGISTER_GRANULE);
+            return self.clear_window(words, held, read);
+        };
         let mut window = RegisterSet::EMPTY;
         (first..first + width).for_each(|register| window.insert(register));
         for (&word, register) in words.iter().zip(first..) {
@@ -203,7 +203,7 @@ impl Allocator<'_> {
     }
 
     /// Empties `register` by moving its value outside `held`, or by spilling it.
-    fn vacate(&mut self, register: u8, held: RegisterSet) {
+    pub fn vacate(&mut self, register: u8, held: RegisterSet) {
         let value = self.occupants[register as usize];
         let refuge = self.cheapest_free(value, held).unwrap_or_else(|| {
             let mut choices = self.usable & !held;

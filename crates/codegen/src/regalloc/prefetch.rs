@@ -17,7 +17,7 @@ impl Allocator<'_> {
     pub fn prefetch(&mut self, upcoming: &Inst) {
         self.keep_standby();
         // A tuple's words are better loaded straight into their places, when those are known.
-        let is_in_tuple = |index: usize| upcoming.joined >> (upcoming.dst_count() + index) & 3 != 0;
+        let is_in_tuple = |index: usize| upcoming.is_in_tuple(upcoming.dst_count() + index);
         for index in (0..upcoming.src_count()).filter(|&index| !is_in_tuple(index)) {
             let source = self.function.operands.srcs(upcoming)[index];
             let Some(value) = source.value_in(File::Gpr) else { continue };

@@ -10,9 +10,12 @@ use crate::analysis::{LiveSet, Liveness};
 pub fn copy_surviving_olds(function: &mut Function, liveness: &Liveness, file: File) {
     let mut live = None;
     for id in function.block_ids() {
-        let has_olds =
-            |inst: &Inst| function.operands.olds(inst).iter().any(|old| old.kind == file.into());
-        if !function[id].insts.iter().any(has_olds) {
+        // An accumulator is placed by its old content, even if that is undefined.
+        let has_olds = |inst: &Inst, olds: &[Operand]| {
+            olds.iter().any(|old| old.kind == file.into())
+                || inst.accumulates() && file == File::Gpr
+        };
+        if !function[id].insts.iter().any(|inst| has_olds(inst, function.operands.olds(inst))) {
             continue;
         }
         let live = live.get_or_insert_with(|| LiveSet::new(function.value_count()));
@@ -20,18 +23,18 @@ pub fn copy_surviving_olds(function: &mut Function, liveness: &Liveness, file: F
         let mut reversed = Vec::with_capacity(function[id].insts.len());
         for inst in std::mem::take(&mut function[id].insts).into_iter().rev() {
             reversed.push(inst);
-            let all: arrayvec::ArrayVec<Operand, 32> =
-                function.operands.all(&inst).iter().copied().collect();
+            let mut all = arrayvec::ArrayVec::<Operand, { ir::MAX_OPERANDS }>::new();
+            all.extend(function.operands.all(&inst).iter().copied());
             let olds = inst.dst_count() + inst.src_count()..all.len() - inst.is_guarded() as usize;
-            for group in inst.groups().filter(|group| {
-                olds.contains(&group.start)
-                    && all[group.clone()].iter().any(|old| old.kind == file.into())
-            }) {
+            for group in inst
+                .groups()
+                .filter(|group| olds.contains(&group.start) && has_olds(&inst, &all[group.clone()]))
+            {
                 for at in group.clone() {
-                    let is_in_tuple = |other: usize| inst.joined >> other & 3 != 0;
                     let is_elsewhere = |other: usize| {
                         all[other].bare() == all[at]
-                            && (olds.contains(&other) || (group.len() > 1 && is_in_tuple(other)))
+                            && (olds.contains(&other)
+                                || (group.len() > 1 && inst.is_in_tuple(other)))
                     };
                     if all[at].value().is_none_or(|old| live.contains(old))
                         || (inst.dst_count()..at).any(is_elsewhere)

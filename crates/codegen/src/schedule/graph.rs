@@ -70,6 +70,9 @@ pub struct Graph {
     last_ordered: u32,
     last_exit: u32,
     last_exchange: u32,
+    /// The last instruction that may part or gather the warp, and the warp-wide ones since.
+    last_regrouping: u32,
+    since_regrouping: Vec<u32>,
 }
 
 impl Default for Edge {
@@ -97,6 +100,8 @@ impl Graph {
             last_ordered: NONE,
             last_exit: NONE,
             last_exchange: NONE,
+            last_regrouping: NONE,
+            since_regrouping: Vec::new(),
         }
     }
 
@@ -108,8 +113,20 @@ impl Graph {
         self.since_ordered.clear();
         self.memories = Default::default();
         (self.last_ordered, self.last_exit, self.last_exchange) = (NONE, NONE, NONE);
+        self.last_regrouping = NONE;
+        self.since_regrouping.clear();
+        let mut wall = NONE;
         for (inst, node) in insts.iter().zip(0..) {
             self.nodes.push(describe(inst));
+            self.add_edge(wall, node, 0);
+            // Registers change hands at these, in ways that no operand shows.
+            if matches!(
+                inst.op,
+                Op::Limit | Op::Hw(Opcode::WarpgroupArrive | Opcode::WarpgroupDepbar)
+            ) {
+                (wall.wrapping_add(1)..node).for_each(|earlier| self.add_edge(earlier, node, 0));
+                wall = node;
+            }
             self.add_operand_edges(operands, inst, node);
             self.add_effect_edges(operands, insts, node);
         }
@@ -147,9 +164,8 @@ impl Graph {
             let Some(&producer) = self.nodes.get(writer as usize) else { continue };
             let latency = match used.kind {
                 Kind::Slot => 1,
-                _ if matches!(producer.pipe, Pipe::Memory | Pipe::Transcendental) => {
-                    producer.latency
-                }
+                Kind::Gpr if producer.pipe == Pipe::Warpgroup => 1,
+                _ if producer.pipe.is_variable() => producer.latency,
                 Kind::Gpr => timing::read_after_write(producer.pipe, pipe, Read::Register).into(),
                 _ if inst.is_guarded() && index == uses.len() - 1 => {
                     timing::read_after_write(producer.pipe, pipe, Read::Guard).into()
@@ -199,6 +215,10 @@ impl Graph {
         let inst = &insts[node as usize];
         match operands.effect(inst) {
             Effect::Pure => return,
+            Effect::WarpWide => {
+                self.since_regrouping.push(node);
+                return self.add_edge(self.last_regrouping, node, 0);
+            }
             _ if inst.is_terminator() => return,
             Effect::ReadOnly => return self.add_edge(self.last_exit, node, 0),
             Effect::Load(space) => {
@@ -239,6 +259,21 @@ impl Graph {
                 while let Some(access) = self.since_ordered.pop() {
                     self.add_edge(access, node, 0);
                 }
+                if matches!(
+                    inst.op,
+                    Op::Hw(
+                        Opcode::Warpsync
+                            | Opcode::Yield
+                            | Opcode::Nanosleep
+                            | Opcode::Exit
+                            | Opcode::Call
+                    )
+                ) {
+                    while let Some(wide) = self.since_regrouping.pop() {
+                        self.add_edge(wide, node, 0);
+                    }
+                    self.last_regrouping = node;
+                }
                 let before = std::mem::replace(&mut self.last_ordered, node);
                 if inst.is(Opcode::Exit) || inst.is(Opcode::Bpt) {
                     self.last_exit = node;
@@ -251,8 +286,12 @@ impl Graph {
     }
 
     fn may_alias(&self, operands: &Operands, store: &Inst, load: &Inst) -> bool {
-        let is_plain =
-            matches!(store.op, Op::Hw(Opcode::Stg | Opcode::Sts | Opcode::Stl | Opcode::St));
+        // What a copy writes may not be read before a wait.
+        if store.is(Opcode::Ldgsts) || store.is(Opcode::Ldgdepbar) {
+            return false;
+        }
+        let is_plain = !load.is(Opcode::Ldsm)
+            && matches!(store.op, Op::Hw(Opcode::Stg | Opcode::Sts | Opcode::Stl | Opcode::St));
         // One register may hold different addresses at different times.
         if !is_plain
             || store.addressed_space() != load.addressed_space()
@@ -288,6 +327,8 @@ fn describe(inst: &Inst) -> Node {
         _ => Opcode::Bra,
     };
     let pipe = timing::pipe(opcode, inst.mods);
-    let is_variable = matches!(pipe, Pipe::Memory | Pipe::Transcendental);
-    Node { pipe, latency: if is_variable { timing::typical_latency(opcode, inst.mods) } else { 0 } }
+    Node {
+        pipe,
+        latency: if pipe.is_variable() { timing::typical_latency(opcode, inst.mods) } else { 0 },
+    }
 }

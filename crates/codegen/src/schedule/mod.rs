@@ -15,6 +15,7 @@ use sass::sm90::abi;
 use crate::analysis::{Liveness, block_pressures};
 use crate::cfg::Structure;
 use crate::occupancy::Budget;
+use crate::register_limits::{limit_set_by, limits_at_entry};
 use graph::{Graph, Naming};
 use list::ListScheduler;
 use pressure::Pressure;
@@ -40,6 +41,7 @@ pub fn schedule_values(function: &mut Function, structure: &Structure, budget: B
         budget.step_with_slack(needed + 1, needed / 8 + ALIGNMENT_MARGIN) - 1 - ALIGNMENT_MARGIN;
     let mut pressure = Pressure::new(function, [target, abi::PREDICATES as u32 - 1]);
 
+    let limits = limits_at_entry(function, budget.cap);
     let mut replaces = vec![Value::NONE; function.value_count()];
     for header in function.block_ids().filter(|&id| structure.is_header(id)) {
         let edge = liveness.edge_position(structure.latch(header));
@@ -55,6 +57,11 @@ pub fn schedule_values(function: &mut Function, structure: &Structure, budget: B
         if is_worth_ordering(&function[id]) {
             graph.build(&function.operands, &function[id].insts);
             pressure.start_block(function, id, &liveness);
+            if let Some(limits) = &limits {
+                let set = function[id].insts.iter().filter_map(|inst| limit_set_by(function, inst));
+                pressure
+                    .limit_registers(set.fold(limits[id.index()], u32::min) - 1 - ALIGNMENT_MARGIN);
+            }
 
             scheduler.run(
                 &graph,

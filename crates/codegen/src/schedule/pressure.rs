@@ -47,6 +47,10 @@ impl Pressure {
         }
     }
 
+    pub fn limit_registers(&mut self, limit: u32) {
+        self.limits[0] = limit as i32;
+    }
+
     pub fn start_block(&mut self, function: &Function, id: BlockId, liveness: &Liveness) {
         let (insts, operands) = (&function[id].insts, &function.operands);
         let mut counts = [0; FILES];
@@ -112,7 +116,7 @@ impl Pressure {
             .filter(|dst| dst.is_value())
             .for_each(|dst| defined[file_of(dst)] += 1);
         let mut growth = defined;
-        let mut ending = arrayvec::ArrayVec::<(Operand, u32), 32>::new();
+        let mut ending = arrayvec::ArrayVec::<(Operand, u32), { ir::MAX_OPERANDS }>::new();
         for used in operands.uses(inst).iter().filter(|used| used.is_value()) {
             let last = self.last_use[used.data as usize];
             let Some(&(_, mut before)) =
@@ -151,7 +155,7 @@ impl Pressure {
         for file in (0..FILES).filter(|&file| growth[file] != 0) {
             self.profiles[file][oldest..node].iter_mut().for_each(|count| *count += growth[file]);
         }
-        for (used, before) in ending {
+        for &(used, before) in &ending {
             self.last_use[used.data as usize] = before;
             if let Some(&(user, _)) = self.uses.get(before as usize) {
                 self.profiles[file_of(&used)][user as usize..node]

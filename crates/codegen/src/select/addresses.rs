@@ -13,8 +13,10 @@ use crate::cfg::Structure;
 const MAX_STEPS: usize = 4;
 
 pub fn fold_addresses(function: &mut Function, structure: &Structure) {
-    let is_narrow =
-        |inst: &Inst| inst.addressed_space().is_some_and(|space| !space.has_wide_addresses());
+    let is_narrow = |inst: &Inst| {
+        inst.is(Opcode::Ldgsts)
+            || inst.addressed_space().is_some_and(|space| !space.has_wide_addresses())
+    };
     let has_narrow = function.blocks.iter().flat_map(|block| &block.insts).any(is_narrow);
     let mut folder = Folder {
         zeros: if has_narrow {
@@ -38,6 +40,9 @@ pub fn fold_addresses(function: &mut Function, structure: &Structure) {
                 Some(_) => _ = (0..MAX_STEPS).try_for_each(|_| folder.fold_narrow(operands, inst)),
                 None if inst.is(Opcode::Ldc) => _ = folder.fold_index(operands, inst),
                 None => {}
+            }
+            if inst.is(Opcode::Ldgsts) {
+                (0..MAX_STEPS).try_for_each(|_| folder.fold_destination(operands, inst));
             }
             let may_be_sum =
                 |inst: &Inst| inst.is(Opcode::Lop3) && operands.srcs(inst)[1].kind == Kind::Imm;
@@ -82,7 +87,7 @@ impl Folder {
         let addend = i64::from(addend_low.as_imm()?) | i64::from(addend_high.as_imm()?) << 32;
         let offset = addend
             .checked_add(i64::from(srcs[address::OFFSET].data as i32))
-            .filter(|&offset| address::fits(offset))?;
+            .filter(|&offset| inst.takes_offset(offset))?;
         if !self.is_carried[srcs[address::BASE].data as usize] {
             operands.srcs_mut(inst)[..address::DATA].copy_from_slice(&[
                 low,
@@ -116,6 +121,16 @@ impl Folder {
             _ => return None,
         };
         operands.srcs_mut(inst)[..address::DATA].copy_from_slice(&folded);
+        Some(())
+    }
+
+    /// Folds into the shared address of a copy, which follows its global one.
+    fn fold_destination(&self, operands: &mut Operands, inst: &Inst) -> Option<()> {
+        let &[base, offset] = operands.srcs(inst)[address::DATA..].first_chunk()?;
+        let (rest, term) = self.sum(operands, base)?;
+        let offset = term.as_imm()?.checked_add(offset.data).filter(|&offset| offset < 1 << 19)?;
+        operands.srcs_mut(inst)[address::DATA..][..2]
+            .copy_from_slice(&[rest, Operand::imm(offset)]);
         Some(())
     }
 

@@ -8,8 +8,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use ir::{File, Function, Inst, Kind, Op, Operand, address};
-use sass::mods::{Bf16, Compare, Extended, Lut, SrcType};
+use ir::{File, Function, Inst, Kind, Op, Operand, address, product};
+use sass::mods::{Bf16, Compare, Extended, Lut, Sparse, SrcType};
 use sass::sm90::{self, Accepts, abi};
 use sass::{Mods, Opcode, Swizzle};
 
@@ -100,10 +100,15 @@ impl Legalizer<'_> {
                     | Opcode::Imad
             )
         );
-        if is_narrow && self.function.operands.all(&inst).iter().all(is_word) {
+        if inst.takes_uniform_sources()
+            || is_narrow && self.function.operands.all(&inst).iter().all(is_word)
+        {
             return self.output.push(inst);
         }
         self.origin = inst.origin;
+        if inst.is_warpgroup_product() {
+            return self.visit_product(inst);
+        }
         let mut srcs = sources(&self.function.operands, &inst);
         let (op, mods) = match inst.op {
             Op::Copy => copy_form(&mut srcs),
@@ -138,6 +143,27 @@ impl Legalizer<'_> {
             self.function.operands.rewrite(&mut inst, op, mods, &srcs);
         }
         inst.joined = joined;
+        self.output.push(inst);
+    }
+
+    /// Makes the metadata and each word of A a value of its own. Descriptors may be anything.
+    fn visit_product(&mut self, inst: Inst) {
+        let mut srcs = sources(&self.function.operands, &inst);
+        if srcs.len() > product::A {
+            self.place_tuple(&mut srcs, product::A..product::A + 4, 0);
+        }
+        let metadata = srcs[product::METADATA];
+        let mut others = srcs[product::A..].iter().chain(self.function.operands.olds(&inst));
+        if inst.mods.has(Sparse) && (!metadata.is_value() || others.any(|&word| word == metadata)) {
+            srcs[product::METADATA] = self.fresh_copy(metadata);
+        }
+        self.function.operands.srcs_mut(&inst).copy_from_slice(&srcs);
+        for at in 0..inst.dst_count() {
+            let old = self.function.operands.olds(&inst)[at];
+            if !is_plain_or_unset(old) {
+                self.function.operands.olds_mut(&inst)[at] = self.fresh_copy(old);
+            }
+        }
         self.output.push(inst);
     }
 

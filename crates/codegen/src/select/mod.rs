@@ -18,7 +18,7 @@ pub use legalize::legalize;
 use ir::{Inst, Operand, Operands};
 
 /// A copy of an instruction's sources, to read while the pool changes.
-type Sources = arrayvec::ArrayVec<Operand, 16>;
+type Sources = arrayvec::ArrayVec<Operand, 24>;
 
 fn sources(operands: &Operands, inst: &Inst) -> Sources {
     operands.srcs(inst).iter().copied().collect()

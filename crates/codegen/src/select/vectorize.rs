@@ -42,7 +42,7 @@ pub fn merge_accesses(function: &mut Function, zeros: &KnownZeros) {
                     (_, Some(access)) if inst.is(store) && !is_load_run => {
                         merger.run.iter().any(|other| other.may_overlap(&access))
                     }
-                    (Effect::Pure | Effect::ReadOnly, _) => false,
+                    (Effect::Pure | Effect::WarpWide | Effect::ReadOnly, _) => false,
                     (Effect::Load(other), _) => {
                         !is_load_run && (other == space || other == Space::Generic)
                     }

@@ -4,7 +4,7 @@
 //! smallest gaps that ptxas leaves; where it shows none, they are rounded up from a similar pair.
 //! A test holds them against what a GPU was measured to need.
 
-use crate::mods::Width;
+use crate::mods::{MmaShape, Sparse, Width};
 use crate::{Mods, Opcode};
 
 /// A class of instructions with the same fixed latencies.
@@ -27,8 +27,12 @@ pub enum Pipe {
     Umov,
     R2ur,
     Voteu,
-    /// A warp's matrix multiplications, but for f64.
+    /// A warp's matrix multiplications with four registers of A, with fewer, and of f64.
     Tensor,
+    ShortTensor,
+    DoubleTensor,
+    /// A warpgroup's multiplications, whose results `WarpgroupDepbar` waits for.
+    Warpgroup,
     Transcendental,
     /// Memory, and all else of variable latency that is not arithmetic.
     Memory,
@@ -45,12 +49,14 @@ impl Pipe {
             Self::Cs2r | Self::Vote | Self::R2ur => Self::Alu,
             Self::ImadWide | Self::Half | Self::HalfCompare | Self::HalfWiden => Self::Imad,
             Self::HalfMma => Self::Double,
+            Self::ShortTensor => Self::Tensor,
+            Self::DoubleTensor => Self::Double,
             other => other,
         }
     }
 
-    fn is_variable(self) -> bool {
-        matches!(self, Self::Transcendental | Self::Memory)
+    pub fn is_variable(self) -> bool {
+        matches!(self, Self::Transcendental | Self::Memory | Self::DoubleTensor)
     }
 
     fn writes_uniform(self) -> bool {
@@ -71,10 +77,13 @@ pub enum Read {
     Uniform,
 }
 
+/// No fixed latency is longer.
+pub const LONGEST_LATENCY: u8 = 24;
+
 /// A wait does not see a scoreboard that was raised fewer than this many cycles before.
 pub const SCOREBOARD_DELAY: u8 = 2;
 
-pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
+pub fn pipe(opcode: Opcode, mods: Mods) -> Pipe {
     use Opcode::*;
     match opcode {
         Iadd3 | Lea | Lop3 | Plop3 | Plop3Sign | Shf | Prmt | Sel | Fsel | Mov | Isetp | Vimnmx
@@ -93,7 +102,9 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
         Uiadd3 | Uimad | UimadWide | Ulea | Ulop3 | Uplop3 | Ushf | Uprmt | Usel | Uisetp
         | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur | Ur2up | Uiadd3Wide | Ulepc
         | Uplop3Sign => Pipe::Uniform,
-        Hmma | Imma | Bmma => Pipe::Tensor,
+        Hmma | Imma | Bmma if super::src_width(opcode, mods, 0) == 4 => Pipe::Tensor,
+        Hmma | Imma | Bmma => Pipe::ShortTensor,
+        Dmma => Pipe::DoubleTensor,
         Uldc => Pipe::Uldc,
         Umov => Pipe::Umov,
         R2ur => Pipe::R2ur,
@@ -101,15 +112,14 @@ pub fn pipe(opcode: Opcode, _mods: Mods) -> Pipe {
         Mufu | Fchk | Popc | Flo | Brev | F2f | F2i | I2f | Frnd => Pipe::Transcendental,
         Ldc | Ldg | Stg | Lds | Sts | Ldl | Stl | Ld | St | Atomg | Atoms | Atom | Red | Qspc
         | Cctl | Cctll | CctlIvall | Membar | S2r | S2ur | Shfl | Match | Redux | B2r | Bmov
-        | Bar | Ldgmc | Dmma | Ldsm | Stsm | Movm | Ldgsts | Ldgdepbar | Arrives | SyncsArrive
+        | Bar | Ldgmc | Ldsm | Stsm | Movm | Ldgsts | Ldgdepbar | Arrives | SyncsArrive
         | SyncsPhasechk | SyncsExch | SyncsInvalidate | Stas | Redas | Fence | Ublkcp | Ublkred
         | Ublkpf | Utmaldg | Utmastg | Utmaredg | Utmapf | Utmacctl | Utmacmdflush | Usetmaxreg => {
             Pipe::Memory
         }
         Tex | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured | Suatom | Getlmembase | Setlmembase
         | Usetshmsz => Pipe::Memory,
-        // No scoreboard guards these: `WarpgroupDepbar` does.
-        Hgmma | Qgmma | Igmma | Bgmma | WarpgroupArrive | WarpgroupDepbar => Pipe::Control,
+        Hgmma | Qgmma | Igmma | Bgmma | WarpgroupArrive | WarpgroupDepbar => Pipe::Warpgroup,
         Errbar | Cgaerrbar | Warpsync | Endcollective | Bssy | Bsync | Break | Yield | Bra
         | Brx | Brxu | DepbarClear | Call | Ret | Exit | Bpt | Pmtrig | Nanosleep | Depbar
         | Nop | UcgabarArv | UcgabarWait | Preexit | Acqbulk => Pipe::Control,
@@ -129,9 +139,22 @@ pub fn is_variable(opcode: Opcode, mods: Mods) -> bool {
 pub fn issue_interval(pipe: Pipe) -> u8 {
     match pipe {
         Pipe::Fma | Pipe::Uldc | Pipe::Umov | Pipe::Control => 1,
-        Pipe::ImadWide | Pipe::Memory => 4,
+        Pipe::ImadWide | Pipe::Memory | Pipe::ShortTensor | Pipe::Warpgroup => 4,
+        Pipe::Tensor => 6,
+        Pipe::DoubleTensor => 16,
         Pipe::Transcendental => 8,
         _ => 2,
+    }
+}
+
+/// The cycles for which an instruction must have its [`Pipe::unit`] to itself. Other units hold an
+/// instruction back by themselves, so for those this only spares the warp scheduler a try.
+pub fn exclusive_cycles(pipe: Pipe, mods: Mods) -> u8 {
+    match pipe {
+        Pipe::Tensor | Pipe::ShortTensor => issue_interval(pipe) + 2 * u8::from(mods.has(Sparse)),
+        Pipe::DoubleTensor => 4 * mods.get::<MmaShape>().rows_and_depth().1 as u8,
+        Pipe::Warpgroup => issue_interval(pipe),
+        _ => issue_interval(pipe).min(2),
     }
 }
 
@@ -140,12 +163,13 @@ pub fn min_stall(opcode: Opcode) -> u8 {
     use Opcode::*;
     match opcode {
         // ptxas gives it stall 0, which drains the pipelines. This is the nearest count.
-        Errbar => 15,
+        Errbar | Usetmaxreg => 15,
         Lepc => 7,
         // After `Bar`, ptxas lets arithmetic follow sooner, but no memory access.
-        Bar | Membar | Cgaerrbar | Ret => 6,
+        Bar | Membar | Cgaerrbar | Ret | WarpgroupArrive => 6,
         Bra | Brx | Brxu | Call | Exit | Bsync | Break | Warpsync | Yield | Nanosleep | Bpt => 5,
-        Depbar | DepbarClear | CctlIvall | Acqbulk => 4,
+        Depbar | DepbarClear | CctlIvall | Acqbulk | Movm | Stsm => 4,
+        WarpgroupDepbar | Fence => 2,
         _ => 1,
     }
 }
@@ -158,9 +182,9 @@ pub fn typical_latency(opcode: Opcode, mods: Mods) -> u16 {
         Atomg | Atom | Membar => 500,
         Ldg | Ld | Tex | Tld | Tld4 | Txd | Suld => 300,
         Atoms | Match => 60,
-        Ldl => 40,
-        Lds if mods.has(Width::B128) => 36,
-        Lds | Ldc | S2r | S2ur | Redux => 30,
+        Ldl | Dmma | SyncsPhasechk => 40,
+        Lds | Ldsm if mods.has(Width::B128) => 36,
+        Lds | Ldsm | Ldc | S2r | S2ur | Redux => 30,
         _ if pipe == Pipe::Memory => 24,
         _ if pipe == Pipe::Transcendental => 18,
         _ if pipe.writes_uniform() => read_after_write(pipe, Pipe::Alu, Read::Uniform).into(),
@@ -184,9 +208,14 @@ pub fn read_after_write(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
 fn register_latency(producer: Pipe, consumer: Pipe) -> u8 {
     use Pipe::*;
     match (producer, consumer) {
-        // ptxas leaves 16 when A has only one or two registers.
-        (Tensor, _) => 24,
-        (_, Tensor) => 7,
+        (Tensor, _) => LONGEST_LATENCY,
+        (ShortTensor, _) => 16,
+        (Double | HalfMma, Warpgroup) => 10,
+        (Double | HalfMma, Tensor | ShortTensor | DoubleTensor) => 11,
+        (Cs2r, Tensor | ShortTensor | DoubleTensor) => 10,
+        (_, Tensor | ShortTensor | DoubleTensor) => 7,
+        // `WarpgroupArrive` reads them first, and its own stall makes up the rest.
+        (Alu | Fma | Imad | ImadWide | Half | HalfCompare | HalfWiden | Vote, Warpgroup) => 6,
         (Double, Double) | (HalfMma, HalfMma) => 8,
         (Double | HalfMma, Transcendental) => 6,
         (Double | HalfMma, Memory | Control) => 7,
@@ -245,7 +274,9 @@ pub fn write_after_write(first: Pipe, second: Pipe, predicate: bool) -> u8 {
         (Uniform | Uldc | Umov | Voteu, Memory) => 11,
         (Uniform | Uldc | Umov | Voteu, _) => 7,
         (R2ur, _) => uniform_latency(first, second),
-        (Tensor, _) => register_latency(first, second),
+        (Tensor | ShortTensor, _) | (_, Tensor | ShortTensor | DoubleTensor | Warpgroup) => {
+            register_latency(first, second)
+        }
         (Double, Double) => 2,
         (Double, Alu | Imad) => 6,
         (Double | HalfMma, _) => 10,
@@ -265,6 +296,8 @@ pub fn write_after_read(reader: Pipe, writer: Pipe, predicate: bool) -> u8 {
     use Pipe::*;
     match (reader, writer) {
         (Control, _) => 5,
+        (Tensor, Tensor | ShortTensor | Transcendental | Memory) => 2,
+        (Tensor, _) => 7,
         (_, Transcendental | Memory) if predicate => 5,
         (Uniform | Uldc | Umov, Uniform) => 2,
         (Uniform | Uldc | Umov, _) => 3,
