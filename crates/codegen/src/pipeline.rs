@@ -13,7 +13,9 @@ use crate::converge::{self, Barrier};
 use crate::huge;
 use crate::occupancy::Budget;
 use crate::regalloc::{self, Allocation};
-use crate::{Code, Error, Options, RegisterUse, machine, optimize, register_limits, schedule, select, ssa};
+use crate::{
+    Code, Error, Options, RegisterUse, machine, optimize, register_limits, schedule, select, ssa,
+};
 
 /// A pass, as the command line lists it.
 #[derive(Clone, Copy, Debug)]

@@ -392,15 +392,15 @@ impl Simplifier<'_> {
         if let Some(a) = a.as_imm() {
             return result(Operand::boolean(compare(mods, a, b)));
         }
-        if let Some((_, [if_true, if_false, condition])) = self.defined_by(a, Opcode::Sel)
-            && let (Some(if_true), Some(if_false)) = (if_true.as_imm(), if_false.as_imm())
+        if let Some((conditions, [inside, outside])) =
+            self.as_choice(a, |word| compare(mods, word, b))
         {
-            let (if_true, if_false) = (compare(mods, if_true, b), compare(mods, if_false, b));
-            return result(if if_true == if_false {
-                Operand::boolean(if_true)
-            } else {
-                condition.negated_if(if_false)
-            });
+            let table = if outside { !0x80 } else { 0x80 };
+            return match conditions {
+                _ if inside == outside => result(Operand::boolean(inside)),
+                [only, Operand::TRUE, _] => result(only.negated_if(outside)),
+                _ => self.change(inst, Opcode::Plop3, Mods::of(Lut(table)), &conditions),
+            };
         }
         // An order that holds, or fails, at both ends of the value's range does so throughout.
         let largest = !self.zeros.of(a);
@@ -410,6 +410,36 @@ impl Simplifier<'_> {
             return result(Operand::boolean(compare(mods, 0, b)));
         }
         Rewrite::None
+    }
+
+    /// Where `word` is chosen among constants by a short chain of selects, what `test` says of it:
+    /// one thing if all the conditions hold, and another otherwise.
+    fn as_choice(
+        &self,
+        mut word: Operand,
+        test: impl Fn(u32) -> bool,
+    ) -> Option<([Operand; 3], [bool; 2])> {
+        let (mut conditions, mut outside) = ([Operand::TRUE; 3], None);
+        for at in 0..conditions.len() {
+            let (_, [a, b, condition]) = self.defined_by(word, Opcode::Sel)?;
+            let (inner, other, goes_on) = match b.as_imm() {
+                Some(other)
+                    if a.as_imm().is_none()
+                        || outside.is_none_or(|outside| outside == test(other)) =>
+                {
+                    (a, other, condition)
+                }
+                _ => (b, a.as_imm()?, condition.negated()),
+            };
+            if *outside.get_or_insert(test(other)) != test(other) {
+                return None;
+            }
+            (word, conditions[at]) = (inner, goes_on);
+            if let Some(inside) = word.as_imm() {
+                return Some((conditions, [test(inside), test(other)]));
+            }
+        }
+        None
     }
 
     fn load_constant(&mut self, inst: &Inst, index: Operand, base: Operand) -> Rewrite {
@@ -444,8 +474,13 @@ impl Simplifier<'_> {
                 _ => (a, addend),
             };
             let [low, high] = Operand::imm64(addend);
+            let cannot_carry = (!self.zeros.of(base[0])).checked_add(low.data).is_some();
             return if addend == 0 {
                 Rewrite::Results(base)
+            } else if let Some(upper) = base[1].as_imm().filter(|_| cannot_carry) {
+                let sum =
+                    self.compute(Opcode::Iadd3, Mods::NONE, &[base[0], low, ZERO], inst.origin);
+                Rewrite::Results([sum, Operand::imm(upper.wrapping_add(high.data))])
             } else {
                 self.change(inst, Op::Add64, Mods::NONE, &[base[0], base[1], low, high])
             };

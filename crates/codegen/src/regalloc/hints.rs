@@ -2,7 +2,7 @@
 //!
 //! These are wishes. The allocator is right whichever of them it grants.
 
-use ir::{File, Function, Operand, Value};
+use ir::{BlockId, File, Function, Operand, Value};
 
 use crate::analysis::Liveness;
 
@@ -50,16 +50,19 @@ impl Hints {
         let values = (0..function.value_count() as u32).map(blank).collect();
         let mut hints = Hints { values, members: Vec::new(), block_starts: Vec::new() };
         let order = hints.measure(function, liveness, file);
-        let mut is_tied = vec![false; function.value_count()];
+        let mut tied_in = vec![BlockId::NONE; function.value_count()];
+        let is_accumulated = find_accumulated(function);
         for id in function.block_ids() {
             for phi in function[id].phis.iter().filter(|phi| phi.dst.kind == file.into()) {
                 for arg in phi.args.iter().filter_map(|arg| arg.value()) {
                     let is_sibling = hints[arg].start == hints.block_starts[id.index()];
                     let outlives = liveness.live_in(id).binary_search(&arg).is_ok();
-                    if !is_sibling
-                        && !outlives
-                        && !std::mem::replace(&mut is_tied[arg.index()], true)
-                    {
+                    // An accumulator is too wide to move, even where its loop is left.
+                    let earlier = tied_in[arg.index()];
+                    let is_taken =
+                        earlier == id || earlier != BlockId::NONE && !is_accumulated[arg.index()];
+                    if !is_sibling && !outlives && !is_taken {
+                        tied_in[arg.index()] = id;
                         hints.tie(arg, Value(phi.dst.data));
                     }
                 }
@@ -177,6 +180,28 @@ impl Hints {
         (tuple.first != NONE)
             .then(|| (&self.members[tuple.first as usize..][..tuple.width as usize], tuple.index))
     }
+}
+
+/// The results of matrix products, and the phis that pass them on.
+fn find_accumulated(function: &Function) -> Vec<bool> {
+    let mut is_accumulated = vec![false; function.value_count()];
+    let insts = function.blocks.iter().flat_map(|block| &block.insts);
+    let products = insts.filter(|inst| inst.is_warp_product() || inst.accumulates());
+    let mut results = products
+        .flat_map(|inst| function.operands.dsts(inst))
+        .filter_map(|dst| dst.value())
+        .peekable();
+    if results.peek().is_some() {
+        results.for_each(|value| is_accumulated[value.index()] = true);
+        for phi in function.blocks.iter().flat_map(|block| &block.phis) {
+            is_accumulated[phi.dst.data as usize] = phi
+                .args
+                .iter()
+                .filter_map(|arg| arg.value())
+                .any(|arg| is_accumulated[arg.index()]);
+        }
+    }
+    is_accumulated
 }
 
 /// The C of a warp's product, whose registers its result does best to take.
