@@ -44,6 +44,11 @@ impl Arch {
         self.number / 10
     }
 
+    /// Whether a user who names this architecture means `other`: `sm_90` also stands for `sm_90a`.
+    pub fn includes(self, other: Arch) -> bool {
+        self == other || self.number == other.number && self.features == Features::Portable
+    }
+
     pub fn suffix(self) -> &'static str {
         match self.features {
             Features::Portable => "",

@@ -62,6 +62,7 @@ pub mod attribute {
     pub const LARGE_PARAM: u8 = 0x45;
     pub const BARRIERS: u8 = 0x4c;
     pub const SPARSE_MMA_MASK: u8 = 0x50;
+    pub const ANNOTATIONS: u8 = 0x55;
     pub const ISA_VERSION: u8 = 0x5f;
 }
 

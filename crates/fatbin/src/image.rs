@@ -15,6 +15,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// As NVIDIA's tools have it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Cubin => "elf",
+            Kind::Ptx => "ptx",
+            Kind::Lto => "nvvm",
+            Kind::Other(_) => "unknown",
+        }
+    }
+
     pub(crate) fn from_number(number: u16) -> Kind {
         match number {
             kind::CUBIN => Kind::Cubin,
@@ -94,6 +104,14 @@ impl<'a> Image<'a> {
             }
         }
         Ok(bytes)
+    }
+
+    /// Says that the cubin in this image is damaged.
+    pub fn blame(&self, error: cubin::Error) -> Error {
+        if self.header.is_empty() {
+            return error.into();
+        }
+        Error(format!("in the {} image at offset {:#x}: {error}", self.arch, self.offset))
     }
 
     pub(crate) fn payload(&self) -> Result<Cow<'a, [u8]>, Error> {

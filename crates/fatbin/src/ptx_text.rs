@@ -13,7 +13,7 @@ fn pieces(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
                 memchr::memmem::find(rest, b"*/").map_or(text.len(), |at| at + 4)
             }
             [b'"', ..] => string_length(text),
-            [b' ', ..] => run(|&byte| byte == b' '),
+            [b' ' | b'\t', ..] => run(|byte| b" \t".contains(byte)),
             _ => run(|byte| byte.is_ascii_alphanumeric() || b"_$%.".contains(byte)).max(1),
         };
         let piece;
@@ -63,14 +63,15 @@ pub fn ptx_kernels(text: &[u8]) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Drops comments, indentation and repeated spaces, as NVIDIA's fatbinary does. Lines keep their numbers.
+/// Drops comments, indentation and repeated blanks, as NVIDIA's fatbinary does.
+/// Lines keep their numbers.
 pub fn strip(text: &[u8]) -> Vec<u8> {
     let mut out = Vec::with_capacity(text.len() + 1);
     for piece in pieces(text) {
         let begins_line = out.last().is_none_or(|&last| last == b'\n');
         match piece {
             [b' ' | b'\t', ..] if begins_line => {}
-            [b' ', ..] => out.push(b' '),
+            [blank @ (b' ' | b'\t'), ..] => out.push(*blank),
             [b'/', b'/', ..] => {}
             // One that is never closed stays, for the compiler to report.
             [b'/', b'*', inside @ .., b'*', b'/'] => {

@@ -93,21 +93,24 @@ impl Writer {
             entry::EXTRA.set(&mut header, at as u64);
             entry::EXTRA_OFFSET.set(&mut header[at..], (at + entry::EXTRA_BYTES) as u64);
             entry::EXTRA_SIZE.set(&mut header[at..], extra.len() as u64);
+            // A cubin has empty options there, and its records follow them.
+            header.extend((kind == Kind::Cubin).then_some(0));
             append_string(&mut header, extra);
         }
         let size = header.len() as u64;
         entry::HEADER_SIZE.set(&mut header, size);
-        self.pack(header, &payload, packing)
+        // LTO IR is compressed already.
+        self.pack(header, &payload, if kind == Kind::Lto { Packing::Plain } else { packing })
     }
 
-    /// Adds an image of another file. Without a `packing`, or if it is obfuscated, it stays as it is.
+    /// Adds an image of another file. Without a `packing`, or if it is LTO IR, it stays as it is.
     pub fn copy(&mut self, image: &Image<'_>, packing: Option<Packing>) -> Result<(), Error> {
         let &Image { kind, arch, name, options, stored, .. } = image;
         if image.header.is_empty() {
             let input = Input { kind, arch, contents: stored, name, options, is_debug: false };
             return self.add(input, packing.unwrap_or(Packing::Plain));
         }
-        match packing.filter(|_| !image.is_scrambled()) {
+        match packing.filter(|_| kind != Kind::Lto && !image.is_scrambled()) {
             Some(packing) => self.pack(image.header.to_vec(), &image.payload()?, packing)?,
             None => self.append(image.header.to_vec(), stored),
         }

@@ -7,6 +7,7 @@
 mod lines;
 pub mod names;
 mod records;
+mod resources;
 
 use std::collections::HashMap;
 
@@ -19,6 +20,7 @@ pub use crate::format::{attribute, compat};
 use crate::{Arch, Error, Features, format, refuse};
 pub use lines::{LineTable, Row, SourceFile, Span};
 pub use records::{Record, Value, records};
+pub use resources::{Resources, Tool};
 
 /// Sections may overlap and names may share bytes, up to this many times the size of the file.
 pub const MOST_SHARING: usize = 16;
@@ -247,7 +249,11 @@ impl<'a> Cubin<'a> {
 
     /// The records of `.nv.info`, `.nv.info.<function>` or `.nv.compat`; none if it is absent.
     pub fn records(&self, section: &str) -> Result<Vec<Record<'a>>, Error> {
-        records(self.data(section)).map_err(|error| Error(format!("in {section}, {error}")))
+        self.section(section).map_or(Ok(Vec::new()), |section| self.records_in(section))
+    }
+
+    pub fn records_in(&self, section: &Section<'a>) -> Result<Vec<Record<'a>>, Error> {
+        records(section.data).map_err(|error| Error(format!("in {}, {error}", section.name)))
     }
 
     /// The entries of one REL or RELA section, in order.
@@ -313,10 +319,19 @@ impl<'a> Section<'a> {
         self.kind == elf::SHT_PROGBITS && self.flags & u64::from(elf::SHF_EXECINSTR) != 0
     }
 
-    /// The index of the function's symbol, in a section with code. Before sm_90, the top byte of
-    /// the field holds the register count.
+    /// The index of the function's symbol, in a section with code.
     pub fn function_symbol(&self) -> u32 {
         self.info & 0xff_ffff
+    }
+
+    /// The register count that the header of a section with code holds before sm_90; else 0.
+    pub fn header_registers(&self) -> u32 {
+        self.info >> 24
+    }
+
+    /// The barrier count that the header of a section with code holds in ABI 7; else 0.
+    pub fn header_barriers(&self) -> u32 {
+        (self.flags >> 20 & 0x7f) as u32
     }
 
     /// The whole entries of a note section.

@@ -16,6 +16,12 @@ impl Names {
         self.list.split(' ').nth(number as usize).filter(|&name| name != "-")
     }
 
+    /// The name with its prefix, or the number if it has no name.
+    pub fn label(self, number: u32) -> String {
+        let prefix = self.prefix;
+        self.name(number).map_or(format!("{prefix}{number:#x}"), |name| format!("{prefix}{name}"))
+    }
+
     /// The number of a name, with or without its prefix.
     pub fn number(self, name: &str) -> Option<u32> {
         let name = Some(name.strip_prefix(self.prefix).unwrap_or(name)).filter(|&n| n != "-")?;

@@ -6,7 +6,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use crate::files;
+use crate::{VERSION, files};
 
 const OPTIONS_FILE: &str = "options-file";
 const MOST_OPTIONS_FILES: usize = 64;
@@ -23,6 +23,14 @@ pub struct Spec<Action> {
     pub action: Action,
     pub help: &'static str,
 }
+
+/// Rows of long name, short name, value, help and action.
+macro_rules! table {
+    ($($long:literal $short:literal $value:literal $($help:literal)? => $action:expr;)*) => {
+        &[$(Spec { long: $long, short: $short, value: $value, help: concat!($($help)?), action: $action }),*]
+    };
+}
+pub(crate) use table;
 
 /// A command line, with its options files read.
 pub struct Arguments<'t, Action> {
@@ -136,6 +144,22 @@ fn read_options_file(path: &str) -> Result<Vec<OsString>, String> {
         return Err(refuse(&"a quote is not closed"));
     }
     Ok(words.into_iter().chain(word).map(OsString::from).collect())
+}
+
+/// The error for a value that an option does not take.
+pub fn undefined<Action>(spec: &Spec<Action>, value: &str) -> String {
+    format!("Value '{}' is not defined for option '{}'", value.escape_debug(), spec.long)
+}
+
+/// What `--version` prints. Callers parse the fourth line, and Triton keys its cache on the whole.
+pub fn banner(tool: &str, role: &str) -> String {
+    format!(
+        "{tool}: warpsmith {role}\n\
+         Open source under MIT OR Apache-2.0; not an NVIDIA product\n\
+         Accepts the command line of the {tool} in:\n\
+         Cuda compilation tools, release 13.0, V13.0.88\n\
+         warpsmith {VERSION}\n"
+    )
 }
 
 /// One line of help for an option.

@@ -79,10 +79,15 @@ pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     interrupts::deferred(|| replace(path, bytes, old))
 }
 
+/// As [`write`], for a name that the user did not choose: a link or a device there is replaced.
+pub fn write_not_through_link(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    interrupts::deferred(|| replace(path, bytes, None))
+}
+
 fn replace(path: &Path, bytes: &[u8], old: Option<fs::Metadata>) -> io::Result<()> {
     let (draft, mut file) = match create_beside(path) {
         // The file may be writable even though its folder is not.
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied && old.is_some() => {
             return fs::write(path, bytes);
         }
         created => created?,

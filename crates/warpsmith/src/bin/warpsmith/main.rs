@@ -3,12 +3,15 @@
 #[cfg(target_os = "linux")]
 mod allocator;
 mod arguments;
+mod binaries;
+mod cuobjdump;
+mod fatbinary;
 mod files;
 mod interrupts;
 mod kernels;
 mod ptxas;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::Path;
 use std::{env, panic, process};
@@ -33,14 +36,17 @@ warpsmith: an open CUDA device toolchain
 Usage: warpsmith <command> [arguments]
 
 Commands:
-  ptxas    Compile PTX to a cubin, with the options of NVIDIA's ptxas
-  run      Launch a kernel on the GPU, or in an emulator if there is none
-  verify   Check that compiled code computes what its PTX means
+  ptxas      Compile PTX to a cubin
+  fatbinary  Bundle cubins and PTX into a fatbin; prune or recompress one
+  cuobjdump  List, print or extract the device code in any binary
+  run        Launch a kernel on the GPU, or in an emulator if there is none
+  verify     Check that compiled code computes what its PTX means
 
 Example:
   warpsmith ptxas -arch=sm_90 kernel.ptx -o kernel.cubin
 
-A link to this program that is named ptxas runs that command.
+A command named after a tool of NVIDIA's takes that tool's options, and also runs
+through a link of that name to this program.
 See `warpsmith <command> --help` for its options, and `warpsmith --version`.
 ";
 
@@ -61,11 +67,14 @@ fn main() {
 
 fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
     let program = arguments.next().unwrap_or_default();
-    if Path::new(&program).file_stem().is_some_and(|name| name == "ptxas") {
-        return ptxas::run(arguments.collect());
+    if let Some(tool) = Path::new(&program).file_stem().and_then(drop_in) {
+        return tool(arguments.collect());
     }
-    match arguments.next().unwrap_or_default().to_string_lossy().as_ref() {
-        "ptxas" => ptxas::run(arguments.collect()),
+    let command = arguments.next().unwrap_or_default();
+    if let Some(tool) = drop_in(&command) {
+        return tool(arguments.collect());
+    }
+    match command.to_string_lossy().as_ref() {
         name @ ("run" | "verify") => kernels::run(name, arguments.collect()),
         "" | "help" | "--help" | "-h" => print(USAGE),
         "--version" | "-V" => print(&format!("warpsmith {VERSION}\n")),
@@ -74,6 +83,16 @@ fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
             2
         }
     }
+}
+
+/// The command that takes the place of NVIDIA's tool of this name.
+fn drop_in(name: &OsStr) -> Option<fn(Vec<OsString>) -> i32> {
+    Some(match name.to_str()? {
+        "ptxas" => ptxas::run,
+        "fatbinary" => fatbinary::run,
+        "cuobjdump" => cuobjdump::run,
+        _ => return None,
+    })
 }
 
 /// Writes to standard output, and gives the exit status. A reader may leave early, as `head` does.

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use warpsmith::Error;
 
-use crate::{FAILURE, VERSION, files, print};
+use crate::{FAILURE, arguments, files, print};
 use host::CommandHost;
 use options::{Query, Request};
 use report::Report;
@@ -50,14 +50,7 @@ pub fn compile_options(arguments: Vec<OsString>) -> Result<warpsmith::Options, S
 fn answer(query: Query) -> String {
     match query {
         Query::Help => options::help(),
-        // Callers parse the fourth line, and Triton keys its cache on the whole text.
-        Query::Version => format!(
-            "ptxas: warpsmith PTX assembler\n\
-             Open source under MIT OR Apache-2.0; not an NVIDIA product\n\
-             Accepts the command line of the ptxas in:\n\
-             Cuda compilation tools, release 13.0, V13.0.88\n\
-             warpsmith {VERSION}\n"
-        ),
+        Query::Version => arguments::banner("ptxas", "PTX assembler"),
         Query::IsaVersions => ptx::Version::all().map(|version| format!("{version}\n")).collect(),
         Query::Passes => codegen::passes()
             .map(|pass| {

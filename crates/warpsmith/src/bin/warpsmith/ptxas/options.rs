@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use warpsmith::{Arch, DebugInfo, Options};
 
-use crate::arguments::{self, Spec};
+use crate::arguments::{self, Spec, table};
 
 /// What a command line asks for.
 #[derive(Default)]
@@ -47,12 +47,6 @@ enum Action {
     Lacking(Option<&'static str>),
 }
 use Action::{Lacking, NoEffect, Switch, Value};
-
-macro_rules! table {
-    ($($long:literal $short:literal $value:literal $($help:literal)? => $action:expr;)*) => {
-        &[$(Spec { long: $long, short: $short, value: $value, help: concat!($($help)?), action: $action }),*]
-    };
-}
 
 /// Stores a value that may have failed to parse.
 macro_rules! set {
