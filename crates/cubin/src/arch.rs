@@ -58,6 +58,15 @@ impl Arch {
     }
 }
 
+impl std::str::FromStr for Arch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Arch, String> {
+        let refusal = || format!("'{}' is not an architecture such as sm_86", text.escape_debug());
+        Arch::parse(text.trim()).ok_or_else(refusal)
+    }
+}
+
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("sm_{}{}", self.number, self.suffix()))

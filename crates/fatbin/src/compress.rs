@@ -1,6 +1,7 @@
 //! Packs and unpacks payloads. No size in a header is trusted.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use crate::MOST_IMAGE_BYTES;
 
@@ -35,6 +36,12 @@ impl Compression {
             Compression::Zstd => "zstd",
             Compression::Unknown => "unknown",
         }
+    }
+}
+
+impl fmt::Display for Compression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Finds the device code in a file of any kind.
 
+use std::fmt;
+
 use cubin::raw::{self, Cubin};
 use object::Endianness;
 use object::elf::{self, FileHeader64};
@@ -26,6 +28,18 @@ pub enum Format {
     Archive,
 }
 
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Format::Cubin => "cubin",
+            Format::Ptx => "ptx",
+            Format::Fatbin => "fatbin",
+            Format::Host => "host file",
+            Format::Archive => "archive",
+        })
+    }
+}
+
 /// All the device code in a file. A host file may have none.
 #[derive(Clone, Debug)]
 pub struct Binary<'a> {
@@ -44,17 +58,19 @@ pub struct Fatbin<'a> {
     pub member: Option<usize>,
     /// Whether it lies in a host file's section for the device linker.
     pub is_relocatable: bool,
+    /// Whether that file also has finished code, which is then what runs.
+    pub is_linker_input: bool,
 }
 
 impl<'a> Binary<'a> {
-    /// Leaves out relocatable code where the same host file has finished code, which is then what
-    /// runs. cuobjdump does so unless it is given `-all`.
-    pub fn drop_linked_inputs(&mut self) {
+    fn mark_linker_inputs(&mut self) {
         let mut has_finished = vec![false; self.members.len().max(1)];
         for fatbin in &self.fatbins {
             has_finished[fatbin.member.unwrap_or(0)] |= !fatbin.is_relocatable;
         }
-        self.fatbins.retain(|f| !f.is_relocatable || !has_finished[f.member.unwrap_or(0)]);
+        for fatbin in self.fatbins.iter_mut().filter(|fatbin| fatbin.is_relocatable) {
+            fatbin.is_linker_input = has_finished[fatbin.member.unwrap_or(0)];
+        }
     }
 
     pub fn images(&self) -> impl Iterator<Item = &Image<'a>> {
@@ -80,6 +96,7 @@ pub fn find(bytes: &[u8]) -> Result<Binary<'_>, Error> {
     } else {
         refuse!("not a cubin, PTX, a fatbin, an ELF file or an archive");
     }
+    finder.binary.mark_linker_inputs();
     Ok(finder.binary)
 }
 
@@ -95,7 +112,7 @@ impl<'a> Finder<'a> {
 
     fn add(&mut self, images: Vec<Image<'a>>, is_relocatable: bool) {
         let member = self.binary.members.len().checked_sub(1);
-        self.binary.fatbins.push(Fatbin { images, member, is_relocatable });
+        self.binary.fatbins.push(Fatbin { images, member, is_relocatable, is_linker_input: false });
     }
 
     fn bare(&mut self, kind: Kind, arch: Arch, version: (u16, u16), stored: &'a [u8]) {

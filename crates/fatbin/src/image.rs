@@ -1,6 +1,7 @@
 //! One piece of device code, and what its header says about it.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use crate::layout::{flag, kind};
 use crate::{Arch, Compression, Error, compress, refuse};
@@ -41,6 +42,17 @@ impl Kind {
             Kind::Lto => kind::LTO,
             Kind::Other(number) => number,
         }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Kind::Cubin => "cubin",
+            Kind::Ptx => "ptx",
+            Kind::Lto => "lto",
+            Kind::Other(_) => "other",
+        })
     }
 }
 

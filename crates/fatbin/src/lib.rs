@@ -5,6 +5,7 @@
 //!
 //! Limit: an image has at most [`MOST_IMAGE_BYTES`].
 
+mod choice;
 mod compress;
 mod find;
 mod image;
@@ -13,6 +14,7 @@ mod ptx_text;
 mod read;
 mod write;
 
+pub use choice::{Verdict, verdicts};
 pub use compress::{Compression, Packing};
 pub use cubin::{Arch, Features};
 pub use find::{Binary, Fatbin, Format, find};

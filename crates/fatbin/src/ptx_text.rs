@@ -1,5 +1,7 @@
 //! The little that a container needs to know about PTX: its comments, its header and its kernels.
 
+use std::ops::Range;
+
 use crate::Arch;
 
 /// A token, a string, a comment or a run of blanks.
@@ -54,12 +56,26 @@ pub fn header(text: &[u8]) -> Option<((u16, u16), Option<Arch>)> {
     Some((version, targets.find_map(Arch::parse)))
 }
 
-/// The names of the kernels that PTX declares or defines.
-pub fn ptx_kernels(text: &[u8]) -> impl Iterator<Item = &str> {
+/// The kernels that PTX defines: the name of each, and its text from `.entry` to the last brace.
+pub fn ptx_kernels(text: &[u8]) -> impl Iterator<Item = (&str, Range<usize>)> {
+    let offset = |token: &[u8]| token.as_ptr().addr() - text.as_ptr().addr();
     let mut tokens = tokens(text);
     std::iter::from_fn(move || {
-        tokens.find(|&token| token == b".entry")?;
-        Some(str::from_utf8(tokens.next()?).unwrap_or_default())
+        loop {
+            let start = offset(tokens.find(|&token| token == b".entry")?);
+            let name = str::from_utf8(tokens.next()?).unwrap_or_default();
+            let (mut depth, mut previous) = (0, &b""[..]);
+            let last = tokens.find(|&token| {
+                depth += i64::from(token == b"{") - i64::from(token == b"}");
+                // Before the body, only a `.pragma` and its string end in a semicolon.
+                let ends = token == b"}" || token == b";" && !previous.starts_with(b"\"");
+                previous = token;
+                ends && depth <= 0
+            })?;
+            if last == b"}" && !name.contains(char::is_control) {
+                return Some((name, start..offset(last) + 1));
+            }
+        }
     })
 }
 

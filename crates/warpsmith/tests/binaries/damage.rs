@@ -2,7 +2,8 @@
 
 use crate::{Folder, PROGRAM};
 
-const COMMANDS: [&str; 2] = ["cuobjdump -xelf all", "cuobjdump -res-usage"];
+const COMMANDS: [&str; 5] =
+    ["cuobjdump -xelf all", "cuobjdump -res-usage", "inspect", "check --no-spills", "diff k.cubin"];
 const MEMORY_KIB: u32 = 200_000;
 /// Where the first entry of a fatbin claims its unpacked size.
 const CLAIM: usize = 16 + 56;

@@ -1,8 +1,11 @@
 //! The commands that make and examine binaries, as their users run them.
 
+mod check;
 mod cuobjdump;
 mod damage;
+mod diff;
 mod fatbinary;
+mod inspect;
 mod oracle;
 
 use std::ffi::OsStr;

@@ -4,7 +4,9 @@
 mod allocator;
 mod arguments;
 mod binaries;
+mod commands;
 mod cuobjdump;
+mod examine;
 mod fatbinary;
 mod files;
 mod interrupts;
@@ -39,6 +41,9 @@ Commands:
   ptxas      Compile PTX to a cubin
   fatbinary  Bundle cubins and PTX into a fatbin; prune or recompress one
   cuobjdump  List, print or extract the device code in any binary
+  inspect    Show a binary's images and kernels, and what deserves a look
+  check      Fail unless a binary keeps some rules
+  diff       Compare two builds kernel by kernel
   run        Launch a kernel on the GPU, or in an emulator if there is none
   verify     Check that compiled code computes what its PTX means
 
@@ -75,6 +80,7 @@ fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         return tool(arguments.collect());
     }
     match command.to_string_lossy().as_ref() {
+        name @ ("inspect" | "check" | "diff") => examine::run(name, arguments.collect()),
         name @ ("run" | "verify") => kernels::run(name, arguments.collect()),
         "" | "help" | "--help" | "-h" => print(USAGE),
         "--version" | "-V" => print(&format!("warpsmith {VERSION}\n")),

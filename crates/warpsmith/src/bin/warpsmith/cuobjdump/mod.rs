@@ -45,7 +45,7 @@ fn show(request: &Request, path: &Path, out: &mut Output) -> Result<i32, Stop> {
     let file = File::open(path)?;
     let mut binary = file.device_code()?;
     if !request.includes_linked_inputs {
-        binary.drop_linked_inputs();
+        binary.fatbins.retain(|fatbin| !fatbin.is_linker_input);
     }
     let full_path = shown(&path::absolute(path).unwrap_or_else(|_| path.to_owned()));
     let job = Job { request, file: &file, full_path, binary };

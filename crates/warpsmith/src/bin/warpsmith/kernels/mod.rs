@@ -13,48 +13,24 @@ use std::path::Path;
 use clap::ArgMatches;
 use launch::{MOST_BUFFER_BYTES, Plan, Signature, Size};
 
-use crate::{complain, files, print};
+use crate::binaries::shown;
+use crate::commands::{self, Failure};
+use crate::files;
 
 /// The kernel faulted, or its result is wrong.
 const KERNEL_FAILED: i32 = 1;
-/// The command could not do its work.
-const BAD_INPUT: i32 = 2;
 
 const MOST_LAUNCH_FILE_BYTES: u64 = 256 << 20;
 /// Room for the header of a `.npy` file.
 const NPY_HEADER_BYTES: u64 = 1 << 16;
 
-/// An exit status, and what to tell the user.
-struct Failure(i32, String);
-
-impl From<String> for Failure {
-    fn from(message: String) -> Self {
-        Self(BAD_INPUT, message)
-    }
-}
-
 /// Runs the command `name`, and gives its exit status.
 pub fn run(name: &str, arguments: Vec<OsString>) -> i32 {
-    let is_run = name == "run";
-    let command = if is_run { options::run() } else { options::verify() };
-    let matches = match command.try_get_matches_from(arguments) {
-        Ok(matches) => matches,
-        Err(error) if error.use_stderr() => {
-            complain(&error.to_string());
-            return BAD_INPUT;
-        }
-        Err(help) => return print(&help.to_string()),
-    };
-    let outcome = if is_run { run::run(&matches) } else { verify::verify(&matches) };
-    outcome.unwrap_or_else(|Failure(status, message)| {
-        complain(&format!("warpsmith {name}: {message}\n"));
-        status
-    })
-}
-
-/// A path that is safe to print.
-fn shown(path: &Path) -> String {
-    path.to_string_lossy().replace(char::is_control, "\u{fffd}")
+    if name == "run" {
+        commands::run(options::run(), arguments, run::run)
+    } else {
+        commands::run(options::verify(), arguments, verify::verify)
+    }
 }
 
 fn read(path: &Path, limit: u64) -> Result<Vec<u8>, String> {

@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
+use crate::commands::{command, option, switch};
+
 const ARGUMENTS: &str = "\
 Arguments are in the kernel's order, and NAME= is optional:
   n=8  a=2.5  h=f16:0.5    a number, with the parameter's type unless it names one
@@ -15,14 +17,6 @@ Arguments are in the kernel's order, and NAME= is optional:
 
 const SAXPY: &str = "examples/saxpy.ptx --block 8 n=8 a=2 x=8xf32:index y=8xf32:100";
 
-fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).value_name(value).help(help)
-}
-
-fn switch(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
-}
-
 fn dimensions(text: &str) -> Result<Vec<u32>, &'static str> {
     let lengths = text.split([',', 'x']).map(|length| length.trim().parse().ok());
     lengths.collect::<Option<_>>().ok_or("expected whole numbers, such as 256 or 16,16")
@@ -31,7 +25,7 @@ fn dimensions(text: &str) -> Result<Vec<u32>, &'static str> {
 /// What both commands take.
 fn launcher(name: &'static str, file: &'static str) -> Command {
     let paths = value_parser!(PathBuf);
-    Command::new(name).no_binary_name(true).bin_name(format!("warpsmith {name}")).args([
+    command(name).args([
         Arg::new("file").value_name("FILE").required(true).value_parser(paths.clone()).help(file),
         (Arg::new("args").value_name("ARGUMENT").num_args(0..).allow_negative_numbers(true))
             .action(ArgAction::Append)
