@@ -11,6 +11,7 @@
 
 use std::ops::Range;
 
+use ir::call::Conduct;
 use ir::{BlockId, Effect, Function, Inst};
 use sass::mods::Order;
 use sass::sm90::abi;
@@ -34,8 +35,8 @@ const SHORT_EXIT: usize = 8;
 /// Returns the barriers in the order in which they are set: outer before inner.
 pub fn place_barriers(function: &mut Function, structure: &Structure) -> Vec<Barrier> {
     let mut barriers = Vec::new();
-    let mut is_whole = vec![true; function.blocks.len()];
-    if function.blocks.len() > 1 {
+    let mut is_whole = vec![!is_split_by_calls(function); function.blocks.len()];
+    if function.blocks.len() > 1 || !function.calls.is_empty() {
         let uniformity = Uniformity::new(function, structure);
         let mut is_joined = vec![false; function.blocks.len()];
         let is_complete = assign_registers(function, structure, &uniformity, &mut barriers);
@@ -62,19 +63,32 @@ pub fn place_barriers(function: &mut Function, structure: &Structure) -> Vec<Bar
     barriers
 }
 
+/// Threads may come into a callee apart, and may come back from one apart.
+fn is_split_by_calls(function: &Function) -> bool {
+    function.is_callee || function.calls.iter().any(|site| site.returns || site.conduct.syncs)
+}
+
 /// Returns false if some barrier went without, for want of a register.
+///
+/// A barrier that is held across a call needs a preserved register. Those are the outer ones, so
+/// they count up from the first of these, and the inner ones take the rest.
 fn assign_registers(
-    function: &Function,
+    function: &mut Function,
     structure: &Structure,
     uniformity: &Uniformity,
     barriers: &mut Vec<Barrier>,
 ) -> bool {
     let mut is_complete = true;
-    let mut open: Vec<BlockId> = Vec::new();
+    // Each open barrier's join, and how many up to it are held across calls.
+    let mut open: Vec<(BlockId, u8)> = Vec::new();
     let mut joins = Vec::new();
     let syncs = Syncs::new(function, structure);
     for start in function.block_ids() {
-        open.pop_if(|join| *join == start);
+        open.pop_if(|(join, _)| *join == start);
+        let held = |open: &[(BlockId, u8)]| open.last().map_or(0, |&(_, held)| held);
+        if syncs.has_call(start.index()..start.index() + 1) {
+            gather_after_pointer_calls(function, start, abi::FIRST_PRESERVED_BARRIER + held(&open));
+        }
         joins.extend(
             structure
                 .children(start)
@@ -82,38 +96,60 @@ fn assign_registers(
                 .filter(|&child| !syncs.may_await_exit(start, child, uniformity.closes(child))),
         );
         while let Some(join) = joins.pop() {
-            if open.len() == abi::CONVERGENCE_BARRIERS as usize {
+            let (depth, held) = (open.len() as u8, held(&open));
+            let has_call = syncs.has_call(start.index() + 1..join.index());
+            let register = match depth - held {
+                _ if has_call => abi::FIRST_PRESERVED_BARRIER + held,
+                inner @ ..abi::FIRST_PRESERVED_BARRIER => inner,
+                _ => depth,
+            };
+            if register == abi::CONVERGENCE_BARRIERS {
                 is_complete = false;
             } else {
-                barriers.push(Barrier { start, join, register: open.len() as u8 });
-                open.push(join);
+                barriers.push(Barrier { start, join, register });
+                open.push((join, held + u8::from(has_call)));
             }
         }
     }
     is_complete
 }
 
+/// Has the threads that call through a pointer meet again afterwards, unless they may be waiting
+/// for each other inside.
+fn gather_after_pointer_calls(function: &mut Function, block: BlockId, register: u8) {
+    let sites = function[block].insts.iter().filter_map(|inst| function.site_index(inst));
+    for index in Vec::from_iter(sites) {
+        let site = &mut function.calls[index];
+        let is_wanted = site.target.is_none() && site.returns && site.conduct == Conduct::default();
+        site.barrier = (is_wanted && register < abi::CONVERGENCE_BARRIERS).then_some(register);
+    }
+}
+
 /// Where a function's syncs are. A sync also waits for threads that will only exit, so those must
 /// not wait for it at a barrier.
 struct Syncs {
-    /// How many blocks before each have a sync, a sync of the whole warp, and no successor.
-    before: Vec<[u32; 3]>,
+    /// How many blocks before each have a sync, a sync of the whole warp, no successor, and a call.
+    before: Vec<[u32; 4]>,
     /// The blocks from which no sync can be reached.
     is_past_all: Vec<bool>,
 }
 
 impl Syncs {
     fn new(function: &Function, structure: &Structure) -> Syncs {
-        let mut before = vec![[0; 3]];
+        let mut before = vec![[0; 4]];
         for block in &function.blocks {
             let syncs = block.insts.iter().filter(|inst| inst.is(Opcode::Warpsync));
             let mut masks = syncs.map(|inst| function.operands.srcs(inst)[0].as_imm()).peekable();
+            let insts = if function.calls.is_empty() { &[] } else { &block.insts[..] };
+            let sites = || insts.iter().filter_map(|inst| function.site(inst));
+            let calls_sync = sites().any(|site| site.conduct.syncs);
             let has = [
-                masks.peek().is_some(),
-                masks.any(|mask| mask == Some(u32::MAX)),
+                masks.peek().is_some() || calls_sync,
+                masks.any(|mask| mask == Some(u32::MAX)) || calls_sync,
                 block.succs.is_empty(),
+                sites().next().is_some(),
             ];
-            before.push([0, 1, 2].map(|at| before[before.len() - 1][at] + u32::from(has[at])));
+            before.push([0, 1, 2, 3].map(|at| before[before.len() - 1][at] + u32::from(has[at])));
         }
         let mut syncs = Syncs { before, is_past_all: vec![false; function.blocks.len()] };
         for id in function.block_ids().rev() {
@@ -129,6 +165,10 @@ impl Syncs {
 
     fn within(&self, blocks: Range<usize>) -> [bool; 3] {
         [0, 1, 2].map(|at| self.before[blocks.start][at] != self.before[blocks.end][at])
+    }
+
+    fn has_call(&self, blocks: Range<usize>) -> bool {
+        self.before[blocks.start][3] != self.before[blocks.end][3]
     }
 
     /// Whether a sync between `start` and `join` may wait for the threads at `join` to exit. Where
@@ -163,7 +203,7 @@ fn needs_barrier(
 /// Puts a `Yield` in each loop that polls memory while other threads of its warp may be waiting.
 /// Returns whether there was one.
 fn add_yields(function: &mut Function, structure: &Structure, uniformity: &Uniformity) -> bool {
-    let mut may_be_split = vec![false; function.blocks.len()];
+    let mut may_be_split = vec![is_split_by_calls(function); function.blocks.len()];
     let mut polls = vec![false; function.blocks.len()];
     for id in function.block_ids().skip(1) {
         let is_split_here = (uniformity.is_parted(id) && !uniformity.closes(id))
@@ -204,7 +244,7 @@ fn is_poll(function: &Function, inst: &Inst) -> bool {
         ir::Op::Hw(Atom | Atomg | Atoms) => has_result,
         ir::Op::Hw(Ld | Ldg | Lds) => matches!(inst.mods.get(), Order::Strong | Order::Mmio),
         ir::Op::Hw(Nanosleep | Membar | CctlIvall | SyncsPhasechk) => true,
-        _ => false,
+        _ => function.site(inst).is_some_and(|site| site.conduct.polls),
     }
 }
 
@@ -216,8 +256,8 @@ fn steers_by_memory(
     uniformity: &Uniformity,
     header: BlockId,
 ) -> bool {
-    let exits_midway =
-        |block: usize| function.blocks[block].insts.iter().any(|inst| inst.is(Opcode::Exit));
+    let may_exit = |inst: &Inst| inst.is(Opcode::Exit) || inst.op == ir::Op::Call;
+    let exits_midway = |block: usize| function.blocks[block].insts.iter().any(may_exit);
     uniformity.is_divergent_loop(header) || structure.scope(header).any(exits_midway)
 }
 
@@ -228,7 +268,7 @@ fn drop_needless_syncs(function: &mut Function, id: BlockId, mut is_whole: bool)
     let mut kept = 0;
     for at in 0..insts.len() {
         let mut inst = insts[at];
-        if inst.is(Opcode::Yield) || inst.is(Opcode::Nanosleep) {
+        if inst.is(Opcode::Yield) || inst.is(Opcode::Nanosleep) || inst.op == ir::Op::Call {
             (is_whole, synced) = (false, None);
         }
         if inst.is(Opcode::Warpsync) && inst.mods == Mods::NONE && !inst.is_guarded() {

@@ -88,6 +88,7 @@ pub struct Code {
     pub spill_store_bytes: u32,
     pub spill_load_bytes: u32,
     pub exit_offsets: Vec<u32>,
+    pub relocations: Vec<cubin::CodeRelocation>,
     /// The contents of the kernel's own constant bank.
     pub jump_table: Vec<u32>,
     /// The offset of each indirect branch, with those of its targets.

@@ -42,7 +42,10 @@ pub fn mark(function: &mut Function, structure: &Structure, is_whole: &[bool]) -
         return None;
     }
     let sites = find_sites(function);
-    let waiting = first_exposed(structure, is_whole, &sites)?;
+    // The other site may be in a caller or in a callee.
+    let is_open = function.is_callee || function.calls.iter().any(|site| site.conduct.syncs);
+    let waiting =
+        if is_open { BlockId::ENTRY } else { first_exposed(structure, is_whole, &sites)? };
     // A thread that waits in a collective is not waited for at convergence barriers.
     let first = outermost_loop(structure, waiting).unwrap_or(waiting);
     let is_marked = |site: &&Site| site.block >= first || !is_whole[site.block.index()];

@@ -7,6 +7,8 @@ use crate::Options;
 
 /// The register file is split among this many schedulers, each holding whole warps.
 const SCHEDULERS: u32 = 4;
+/// In lowered instructions.
+const SHORT_CALLEE: usize = 200;
 
 /// How many registers a kernel may name, and how many it is wise to.
 #[derive(Clone, Copy)]
@@ -14,6 +16,8 @@ pub struct Budget {
     /// Registers that may be named at most.
     pub cap: u32,
     pub predicates: u32,
+    /// It is a short callee, which would lose more by saving registers than it gains by using them.
+    is_frugal: bool,
     warps_per_block: u32,
 }
 
@@ -22,16 +26,26 @@ impl Budget {
         Budget {
             cap: options.max_registers.min(abi::MAX_REGISTERS) - abi::RESERVED_REGISTERS,
             predicates: abi::PREDICATES.into(),
+            is_frugal: false,
             warps_per_block: options
                 .block_threads
                 .map_or(1, |threads| threads.div_ceil(abi::WARP_SIZE).max(1)),
         }
     }
 
+    pub fn of(function: &Function, options: &Options) -> Budget {
+        let is_frugal = function.is_callee && function.inst_count() < SHORT_CALLEE;
+        Budget { is_frugal, ..Budget::new(options) }
+    }
+
     /// Lowers the limits to what the largest instruction of legalised code needs.
     pub fn starve(&mut self, function: &Function) {
         let (mut registers, mut predicates) = (6, 2);
-        for inst in function.blocks.iter().flat_map(|block| &block.insts) {
+        if function.follows_abi() {
+            registers = crate::regalloc::ABI_REGISTERS as usize;
+        }
+        let insts = function.blocks.iter().flat_map(|block| &block.insts);
+        for inst in insts.filter(|inst| !inst.is_boundary()) {
             registers =
                 registers.max(crate::register_limits::registers_needed(function, inst) as usize);
             if inst.accumulates() {
@@ -63,6 +77,10 @@ impl Budget {
     /// The step that leaves `slack` registers beyond those `needed`. Slack never rules out a block
     /// size that `needed` allows, since a launch with it would fail.
     pub fn step_with_slack(&self, needed: u32, slack: u32) -> u32 {
+        let scratch = u32::from(abi::FIRST_ARGUMENT + abi::ARGUMENT_WORDS);
+        if self.is_frugal && needed < scratch {
+            return scratch;
+        }
         let limits = [1, 2].map(|halves| {
             abi::REGISTERS_PER_SM / (abi::MAX_THREADS_PER_BLOCK / halves) - abi::RESERVED_REGISTERS
         });

@@ -149,6 +149,7 @@ const PASSES: &[Pass] = &[
         job.code.uses_barrier = huge::keep_warps_in_step(&mut job.function)
     }),
     required("finish", "place spills and add the prologue", |job| {
+        machine::expand_calls(&mut job.function, &job.barriers, &mut job.code);
         job.collective_area = machine::make_room_for_collectives(&mut job.function, &mut job.code);
         job.failure = machine::finish(&mut job.function, job.allocation.slots, &mut job.code).err()
     }),
@@ -224,7 +225,7 @@ pub fn compile(
 ) -> Result<Code, Error> {
     let mut job = Job {
         options,
-        budget: Budget::new(options),
+        budget: Budget::of(&function, options),
         function,
         structure: Structure::default(),
         barriers: Vec::new(),

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::{CodeField, CodeRelocation, Graph, Module, Symbol};
+use crate::{CodeField, CodeRelocation, Graph, Module, Symbol, Uses};
 
 /// The sizes of the result and the parameters in a prototype such as `#ilb16`.
 pub fn prototype_sizes(prototype: &str) -> Vec<u64> {
@@ -113,7 +113,11 @@ impl Module {
         deepest_first.retain(|&(node, _)| node >= self.kernels.len());
         deepest_first.sort_by_key(|&(_, bytes)| Reverse(bytes));
         let beneath = callers.spread(deepest_first);
+        let uses = self.functions.iter().fold(Uses::default(), |all, function| all | function.uses);
         for (index, kernel) in self.kernels.iter_mut().enumerate() {
+            if !graph.0[index].is_empty() {
+                kernel.uses = kernel.uses | uses;
+            }
             kernel.registers = registers[index].unwrap_or(0);
             kernel.barriers = barriers[index].unwrap_or(0);
             kernel.stack_bytes = kernel.frame_bytes.saturating_add(beneath[index].unwrap_or(0));

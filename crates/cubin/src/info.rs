@@ -52,6 +52,7 @@ impl Records {
 pub fn compat_records(module: &crate::Module) -> Vec<u8> {
     let has = |feature: fn(&crate::Uses) -> bool| {
         module.kernels.iter().any(|kernel| feature(&kernel.uses))
+            || module.functions.iter().any(|function| feature(&function.uses))
     };
     let isa_class = match has(|it| it.warpgroup_products) {
         true => 4,
@@ -71,7 +72,7 @@ pub fn compat_records(module: &crate::Module) -> Vec<u8> {
 pub fn function_records(function: &Function, externs: &[u32]) -> Vec<u8> {
     let mut out = Records::default();
     out.words(attribute::CUDA_VERSION, &[CUDA_VERSION]);
-    out.head(HALF, attribute::SPARSE_MMA_MASK, 0);
+    out.head(HALF, attribute::SPARSE_MMA_MASK, function.uses.sparse_products);
     if function.barriers > 0 {
         out.head(BYTE, attribute::BARRIERS, function.barriers as u16);
     }

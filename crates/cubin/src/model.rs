@@ -143,9 +143,43 @@ pub struct Function {
     pub registers: u32,
     pub frame_bytes: u32,
     pub barriers: u32,
+    pub uses: Uses,
     pub exit_offsets: Vec<u32>,
     pub code_relocations: Vec<CodeRelocation>,
     pub indirect_calls: Vec<String>,
+}
+
+impl std::ops::BitOr for Uses {
+    type Output = Uses;
+
+    fn bitor(self, other: Uses) -> Uses {
+        Uses {
+            bulk_copies: self.bulk_copies | other.bulk_copies,
+            tensor_maps: self.tensor_maps | other.tensor_maps,
+            warpgroup_products: self.warpgroup_products | other.warpgroup_products,
+            mbarriers: self.mbarriers | other.mbarriers,
+            register_trades: self.register_trades | other.register_trades,
+            sparse_products: self.sparse_products | other.sparse_products,
+        }
+    }
+}
+
+/// Keeps what applies to a function.
+impl From<Kernel> for Function {
+    fn from(kernel: Kernel) -> Function {
+        Function {
+            name: kernel.name,
+            linkage: kernel.linkage,
+            code: kernel.code,
+            registers: kernel.registers,
+            frame_bytes: kernel.frame_bytes,
+            barriers: kernel.barriers,
+            uses: kernel.uses,
+            exit_offsets: kernel.exit_offsets,
+            code_relocations: kernel.code_relocations,
+            indirect_calls: kernel.indirect_calls,
+        }
+    }
 }
 
 /// An instruction field that the driver fills with an address.

@@ -75,16 +75,8 @@ impl Reader<'_> {
             let linkage = linkage(symbol);
             if !symbol.is_kernel() {
                 self.symbols.insert(index, Symbol::Function(module.functions.len()));
-                let Kernel { name, barriers, exit_offsets, .. } = self.kernel_attributes(name)?;
-                let rest = Function { barriers, exit_offsets, ..Function::default() };
-                module.functions.push(Function {
-                    name,
-                    linkage,
-                    code,
-                    registers,
-                    frame_bytes,
-                    ..rest
-                });
+                let rest = self.kernel_attributes(name)?.into();
+                module.functions.push(Function { linkage, code, registers, frame_bytes, ..rest });
             } else {
                 self.symbols.insert(index, Symbol::Kernel(module.kernels.len()));
                 let stack_bytes = size(attribute::MIN_STACK_SIZE);

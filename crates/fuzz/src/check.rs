@@ -9,6 +9,8 @@ use crate::{Program, kernel_name};
 
 /// A kernel that runs more warp instructions in the emulator has hung.
 const INSTRUCTION_LIMIT: u64 = 5_000_000;
+/// Enough for what recursion and `alloca` add.
+pub(crate) const STACK_BYTES: u32 = 4096;
 
 /// One way to compile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,24 +18,28 @@ pub struct Setting {
     optimize: bool,
     max_registers: Option<u32>,
     force_spills: bool,
+    force_calls: bool,
 }
 
 /// The settings that kernels are checked at. Every level above 0 runs the same passes.
 pub const SETTINGS: [Setting; 7] = [
-    Setting { optimize: false, max_registers: None, force_spills: false },
-    Setting { optimize: true, max_registers: None, force_spills: false },
-    Setting { optimize: true, max_registers: Some(64), force_spills: false },
-    Setting { optimize: true, max_registers: Some(32), force_spills: false },
-    Setting { optimize: true, max_registers: Some(24), force_spills: false },
-    Setting { optimize: false, max_registers: Some(24), force_spills: false },
-    Setting { optimize: true, max_registers: None, force_spills: true },
+    Setting { optimize: false, ..USUAL },
+    USUAL,
+    Setting { max_registers: Some(64), force_calls: true, ..USUAL },
+    Setting { max_registers: Some(32), ..USUAL },
+    Setting { max_registers: Some(24), ..USUAL },
+    Setting { optimize: false, max_registers: Some(24), ..USUAL },
+    Setting { force_spills: true, force_calls: true, ..USUAL },
 ];
+const USUAL: Setting =
+    Setting { optimize: true, max_registers: None, force_spills: false, force_calls: false };
 
 /// Shows the setting as options of `ptxas`.
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.optimize { "-O3" } else { "-O0" })?;
         f.write_str(if self.force_spills { " --force-spills" } else { "" })?;
+        f.write_str(if self.force_calls { " --force-calls" } else { "" })?;
         self.max_registers.map_or(Ok(()), |cap| write!(f, " -maxrregcount={cap}"))
     }
 }
@@ -102,11 +108,15 @@ pub(crate) fn launch(device: &mut emu::Device, index: usize) -> Result<Vec<u8>, 
     Ok(device.memory(out, BUFFER_BYTES)?.to_vec())
 }
 
+pub(crate) fn emulator_options(instruction_limit: u64) -> emu::Options {
+    emu::Options { instruction_limit, stack_bytes: STACK_BYTES, ..emu::Options::default() }
+}
+
 /// What each of the first `count` kernels of a cubin leaves in the emulator.
 pub fn emulate(cubin: &[u8], count: usize) -> Vec<Outcome> {
     let failure =
         |error: emu::Error| Failure { stage: Stage::Run(error.kind), message: error.to_string() };
-    let options = emu::Options { instruction_limit: INSTRUCTION_LIMIT, ..emu::Options::default() };
+    let options = emulator_options(INSTRUCTION_LIMIT);
     let mut device = match emu::Device::load(cubin, options) {
         Ok(device) => device,
         Err(error) => return vec![Err(failure(error)); count],
@@ -122,6 +132,7 @@ pub fn compile(ptx: &str, setting: Setting) -> Result<Vec<u8>, Failure> {
         options.optimize = setting.optimize;
         options.max_registers = setting.max_registers;
         options.debugging.force_spills = setting.force_spills;
+        options.debugging.force_calls = setting.force_calls;
         options.verify = true;
         options.threads = Some(NonZeroUsize::MIN);
         warpsmith::compile(ptx, &options)

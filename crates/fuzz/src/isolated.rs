@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use crate::check::{initial_buffer, launch, words};
+use crate::check::{STACK_BYTES, emulator_options, initial_buffer, launch, words};
 use crate::generate::{BUFFER_BYTES, THREADS};
 use crate::{Failure, Outcome, Stage, kernel_name};
 
@@ -131,6 +131,7 @@ fn serve(work: impl FnOnce() -> Served) -> io::Result<()> {
 pub fn serve_gpu() -> io::Result<()> {
     serve(|| {
         let (gpu, initial) = (gpu::Gpu::open(90)?, initial_buffer());
+        gpu.set_stack_bytes(STACK_BYTES)?;
         let buffer = gpu.allocate(&initial)?;
         reply(gpu.name().as_bytes())?;
         while let Some((cubin, kernels)) = request() {
@@ -157,7 +158,7 @@ pub fn serve_emulator() -> io::Result<()> {
     serve(|| {
         reply(b"emulator")?;
         while let Some((cubin, kernels)) = request() {
-            let options = emu::Options { instruction_limit: u64::MAX, ..emu::Options::default() };
+            let options = emulator_options(u64::MAX);
             let mut device = emu::Device::load(&cubin, options)?;
             for index in kernels {
                 reply(&launch(&mut device, index)?)?;

@@ -5,8 +5,9 @@
 
 use emu::latency::{self, End, Pipe, Queue, Unit};
 use emu::{Products, Register, RegisterSet};
+use sass::mods::Absolute;
 use sass::sm90::{self, abi};
-use sass::{Instruction, Operand, OperandKind, RZ};
+use sass::{Instruction, Opcode, Operand, OperandKind, RZ};
 
 use crate::Hazard;
 use crate::accesses::{Accesses, register};
@@ -190,6 +191,30 @@ impl Flight {
             recent.age < latency::longest(recent.pipe)
         });
         Ok(())
+    }
+
+    /// Checks that nothing outlasts an absolute call or return at `pc`, which has been issued.
+    pub fn check_handover(&self, routine: &Routine, pc: Pc) -> Result<(), Hazard> {
+        let Instruction { opcode, mods, .. } = *routine.fetch(pc)?;
+        if !matches!(opcode, Opcode::Call | Opcode::Ret) || !mods.has(Absolute) {
+            return Ok(());
+        }
+        let mut unfinished = self.pending.first().map(|pending| pending.pc);
+        // What comes next is unknown, so it is taken to read its sources as early as any does.
+        let next = Instruction::new(Opcode::Dadd, sass::Mods::NONE, &[], &[]);
+        let reader = End { instruction: &next, unit: latency::unit(&next) };
+        for recent in &self.recent {
+            let instruction = routine.fetch(recent.pc)?;
+            let writer = End { instruction, unit: latency::unit(instruction) };
+            let mut results = recent.accesses.writes.general_only().iter();
+            if results.any(|result| recent.age < latency::before_read(writer, reader, result)) {
+                unfinished = Some(recent.pc);
+            }
+        }
+        unfinished.map_or(Ok(()), |other| {
+            Err(routine
+                .fault(pc, &format!("leaves before {} has finished", routine.describe(other))))
+        })
     }
 
     /// Waits until at most `allowed` instructions hold each scoreboard in `mask`.

@@ -3,7 +3,7 @@
 //!
 //! The latencies are the emulator's, not the scheduler's. Every branch is taken to go both ways,
 //! and two guards exclude each other only if they test one predicate in opposite senses. Code that
-//! is reached through a relocation is checked on its own, as if nothing were in flight at the call.
+//! is reached through a relocation is checked on its own, so nothing may be in flight at either end.
 
 mod accesses;
 mod flight;
@@ -54,6 +54,7 @@ fn check(routine: &Routine) -> Result<(), Hazard> {
         pc = start;
         loop {
             flight.issue(routine, pc)?;
+            flight.check_handover(routine, pc)?;
             routine.successors(pc, &mut targets)?;
             pc += 1;
             for &target in targets.iter().filter(|&&target| routine.is_join(target)) {

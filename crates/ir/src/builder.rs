@@ -156,7 +156,7 @@ impl Builder {
             return;
         }
         let start = self.function.jump_table.len();
-        if (start + targets.len()) * 4 > 1 << 16 {
+        if (start + targets.len()) * 4 > 1 << 16 || self.function.is_callee {
             let (low, high) = targets.split_at(targets.len() / 2);
             let (middle, sides) = (first + low.len() as u32, [self.new_block(), self.new_block()]);
             let is_low =

@@ -90,6 +90,7 @@ impl Operands {
         match inst.op {
             Op::Hw(opcode) if !computes_only(opcode) => self.effect_of(opcode, inst),
             Op::Branch | Op::Switch | Op::Fence | Op::Limit => Effect::Collective,
+            Op::Enter | Op::Call | Op::Return => Effect::Collective,
             _ => Effect::Pure,
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
+use crate::call::CallSite;
 use crate::{File, Inst, Operand, Operands, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,7 +30,7 @@ pub struct Phi {
     pub args: Vec<Operand>,
 }
 
-/// A basic block. With no successor it ends the thread; with several, all distinct, its last
+/// A basic block. With no successor it ends the thread, or returns; with several, all distinct, its last
 /// instruction is a terminator. A guarded `Exit` may stand anywhere.
 #[derive(Clone, Default)]
 pub struct Block {
@@ -57,10 +58,15 @@ impl Block {
     }
 }
 
-/// A kernel with everything that it calls.
+/// A kernel or a device function, with the callees that are inlined into it.
 #[derive(Clone, Default)]
 pub struct Function {
     pub name: String,
+    /// It is entered by a call, and so has no constant bank of its own.
+    pub is_callee: bool,
+    pub calls: Vec<CallSite>,
+    /// The parts of addresses that `Address` instructions name.
+    pub references: Vec<(cubin::Symbol, cubin::CodeField)>,
     pub blocks: Vec<Block>,
     pub operands: Operands,
     /// The file of each value.

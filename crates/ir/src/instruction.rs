@@ -32,6 +32,14 @@ pub enum Op {
     /// `[] <- [offset0, offset1, start, length]`. Ends a block: to the code offset that was read
     /// from those entries of the function's jump table.
     Switch,
+    /// `[d] <- [index]`: one of the function's references, which the loader fills in.
+    Address,
+    /// `[words] <- []`. Starts a callee. See [`call`](crate::call) for these three.
+    Enter,
+    /// `[words] <- [words, index]`, where `index` is among the function's call sites.
+    Call,
+    /// `[] <- [words]`. Ends the one block of a callee that returns.
+    Return,
 }
 
 impl From<Opcode> for Op {
@@ -127,7 +135,7 @@ impl Inst {
     }
 
     pub fn is_terminator(&self) -> bool {
-        matches!(self.op, Op::Branch | Op::Switch)
+        matches!(self.op, Op::Branch | Op::Switch | Op::Return)
     }
 
     pub fn dst_count(&self) -> usize {

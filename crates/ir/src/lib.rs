@@ -10,6 +10,7 @@
 
 mod asynchronous;
 mod builder;
+pub mod call;
 mod effects;
 mod function;
 mod instruction;

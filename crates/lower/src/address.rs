@@ -82,6 +82,7 @@ impl Lowerer<'_> {
                     let start = self.frame_address(start, align);
                     if offset == 0 { start } else { self.b.add(start, imm(offset)) }
                 }
+                Home::At(start) => self.b.add(start, imm(offset)),
                 Home::Values(_) => {
                     return Err("The address of this parameter cannot be taken".to_owned());
                 }
@@ -128,7 +129,7 @@ impl Lowerer<'_> {
                 }
             }
             _ if s.modifiers.space() == Some(Space::Param) && s.opcode != Ptx::Cvta => {
-                let of_kernel = self.callers.is_empty()
+                let of_kernel = self.active.function.is_kernel
                     && s.opcode != Ptx::St
                     && !s.modifiers.has(Flag::ParamFunc);
                 Some(if of_kernel || s.modifiers.has(Flag::ParamEntry) {
@@ -225,11 +226,9 @@ impl Lowerer<'_> {
             Some(Space::SharedCluster) => self.lies_in(mods::Space::Cluster, parts),
             Some(Space::Local) => self.lies_in(mods::Space::Local, parts),
             Some(Space::Const) => self.lies_within([low, high], abi::CONSTANT_BASE, constant_bytes),
-            Some(Space::Param) => self.lies_within(
-                [low, high],
-                abi::PARAMETER_ADDRESS,
-                self.context.info.param_bytes(),
-            ),
+            Some(Space::Param) => {
+                self.lies_within([low, high], abi::PARAMETER_ADDRESS, self.context.param_bytes)
+            }
             _ if constant_bytes == 0 => self.lies_in(mods::Space::Global, parts),
             _ => {
                 // To the hardware, the generic window on constants is global memory.

@@ -1,101 +1,62 @@
-//! Finds the functions that a kernel calls, and refuses what cannot be inlined.
+//! Gathers the functions that are inlined into one kernel or callee.
 
 use std::collections::BTreeMap;
 
-use ptx::{Diagnostic, FuncId, Module, Operand, VarId};
+use ptx::{FuncId, Module, Operand, VarId};
 
+use crate::linkage::Area;
+use crate::plan::Plan;
 use crate::summary::Summary;
 
-/// The most instructions that inlining may add to a kernel beyond one copy of each function.
-const MAX_INLINED_INSTRUCTIONS: u64 = 1 << 24;
-
-struct Node {
-    summary: Summary,
-    /// Its size with all calls inlined; `None` while its callees are being visited.
-    expanded_size: Option<u64>,
-}
-
-/// The functions reachable from one kernel.
+/// The functions whose code makes up one routine.
 pub(crate) struct CallGraph {
-    nodes: BTreeMap<FuncId, Node>,
-    /// The kernel's size, in PTX instructions, with all calls inlined.
-    pub expanded_size: u64,
-}
-
-/// A function on the path from the kernel.
-struct Visit {
-    function: FuncId,
-    next_call: usize,
-    size: u64,
+    summaries: BTreeMap<FuncId, Summary>,
+    /// Their size in PTX instructions, with one copy of each.
+    pub written_size: u64,
+    /// The room that the calls which are not inlined need at the bottom of the frame.
+    pub outgoing_bytes: u64,
 }
 
 impl CallGraph {
-    pub fn new(module: &Module, kernel: FuncId) -> Result<CallGraph, Diagnostic> {
-        let mut graph = CallGraph { nodes: BTreeMap::new(), expanded_size: 0 };
-        let mut path = vec![graph.add(module, kernel)];
-        let mut written_size = module[kernel].instructions.len() as u64;
-        while let Some(visit) = path.last_mut() {
-            let caller = &module[visit.function];
-            let Some(&position) = graph.summary(visit.function).calls.get(visit.next_call) else {
-                graph.expanded_size = visit.size;
-                graph
-                    .nodes
-                    .entry(visit.function)
-                    .and_modify(|node| node.expanded_size = Some(visit.size));
-                path.pop();
+    pub fn new(module: &Module, plan: &Plan, root: FuncId) -> CallGraph {
+        let mut graph =
+            CallGraph { summaries: BTreeMap::new(), written_size: 0, outgoing_bytes: 0 };
+        let mut pending = vec![root];
+        while let Some(id) = pending.pop() {
+            if graph.summaries.contains_key(&id) {
                 continue;
-            };
-            let call = &caller.instructions[position as usize];
-            let refuse = |message: String| Err(Diagnostic::error(call.span(), message));
-            let Operand::Function(id) = caller.operands(call)[1] else {
-                return refuse("Calls through function pointers are not supported".to_owned());
-            };
-            let name = module[id].name;
-            match graph.nodes.get(&id).map(|node| node.expanded_size) {
-                Some(Some(size)) => {
-                    visit.size = visit.size.saturating_add(size);
-                    visit.next_call += 1;
-                    if visit.size > written_size + MAX_INLINED_INSTRUCTIONS {
-                        return refuse(format!(
-                            "Inlining '{name}' makes '{}' grow by more than the limit of {MAX_INLINED_INSTRUCTIONS} instructions",
-                            caller.name
-                        ));
+            }
+            let (function, summary) = (&module[id], Summary::new(module, &module[id]));
+            for &position in &summary.calls {
+                match function.operands(&function.instructions[position as usize]) {
+                    &[_, Operand::Function(callee), _] if plan.is_inlined(callee) => {
+                        pending.push(callee)
+                    }
+                    operands => {
+                        let room =
+                            Area::of(module, function, operands).map_or(0, |area| area.room());
+                        graph.outgoing_bytes = graph.outgoing_bytes.max(room);
                     }
                 }
-                Some(None) => {
-                    return refuse(format!(
-                        "The call to '{name}' is recursive, which is not supported"
-                    ));
-                }
-                None if !module[id].is_defined => {
-                    return refuse(format!(
-                        "Unresolved extern function '{name}': only functions defined in this module can be called"
-                    ));
-                }
-                None => {
-                    written_size += module[id].instructions.len() as u64;
-                    path.push(graph.add(module, id));
-                }
             }
+            graph.written_size += function.instructions.len() as u64;
+            graph.summaries.insert(id, summary);
         }
-        Ok(graph)
-    }
-
-    fn add(&mut self, module: &Module, function: FuncId) -> Visit {
-        let summary = Summary::new(module, &module[function]);
-        let size = summary.size;
-        self.nodes.insert(function, Node { summary, expanded_size: None });
-        Visit { function, next_call: 0, size }
+        graph
     }
 
     pub fn summary(&self, function: FuncId) -> &Summary {
-        &self.nodes[&function].summary
+        &self.summaries[&function]
+    }
+
+    pub fn grows_stack(&self) -> bool {
+        self.summaries.values().any(|summary| summary.grows_stack)
     }
 
     /// The shared variables that any of the functions names, in order of declaration.
     pub fn shared_variables(&self) -> Vec<VarId> {
         let mut ids: Vec<_> =
-            self.nodes.values().flat_map(|node| &node.summary.shared).copied().collect();
+            self.summaries.values().flat_map(|summary| &summary.shared).copied().collect();
         ids.sort_unstable();
         ids.dedup();
         ids

@@ -10,8 +10,8 @@ use crate::summary::Summary;
 use crate::words::{Words, ZERO, imm};
 
 /// The local memory that a thread can have.
-const MAX_FRAME_BYTES: u64 = 512 * 1024;
-const FRAME_ALIGN: u32 = 16;
+pub(crate) const MAX_FRAME_BYTES: u64 = 512 * 1024;
+pub(crate) const FRAME_ALIGN: u32 = 16;
 
 /// Where a `.param` or `.local` variable lives.
 #[derive(Clone, Copy)]
@@ -22,6 +22,8 @@ pub(crate) enum Home {
     Frame { offset: u32, align: u32 },
     /// At this offset among the kernel's parameters.
     KernelParam(u32),
+    /// In the caller's memory, at this local address.
+    At(Operand),
 }
 
 /// One copy of a function.
@@ -44,14 +46,18 @@ pub(crate) struct Activation<'a> {
     frame_end: u32,
     /// Where the call in progress goes if its guard fails.
     skip_block: Option<BlockId>,
+    /// The top of the stack at its start, if it moves that.
+    first_top: Option<Operand>,
 }
 
 impl<'a> Activation<'a> {
+    /// `given` has the homes that the first variables have already.
     pub fn new(
         context: &'a Context<'a>,
         b: &mut Builder,
         id: FuncId,
         frame_start: u32,
+        given: &[Option<Home>],
     ) -> Result<Self, Diagnostic> {
         let (function, summary) = (&context.module[id], context.graph.summary(id));
         let first_target = BlockId::new(b.function.blocks.len());
@@ -59,12 +65,13 @@ impl<'a> Activation<'a> {
             let block = b.new_block();
             b.function[block].keep_rolled = target.keep_rolled;
         }
-        let kernel_params = if function.is_kernel { &context.info.params[..] } else { &[] };
         let mut homes = Vec::with_capacity(function.locals.len());
-        homes.extend(kernel_params.iter().map(|param| Home::KernelParam(param.offset)));
         let mut frame_end = u64::from(frame_start);
-        for (local, &in_memory) in function.locals.iter().zip(&summary.in_memory).skip(homes.len())
-        {
+        for (local, &in_memory) in function.locals.iter().zip(&summary.in_memory) {
+            if let Some(&Some(home)) = given.get(homes.len()) {
+                homes.push(home);
+                continue;
+            }
             if local.space == Space::Param && local.size == 0 {
                 let message =
                     format!("Parameter '{}' has no fixed size, which is not supported", local.name);
@@ -106,6 +113,7 @@ impl<'a> Activation<'a> {
             carry: b.pred(),
             frame_end,
             skip_block: None,
+            first_top: None,
         })
     }
 }
@@ -115,7 +123,7 @@ pub(crate) fn nth_value(first: Operand, index: usize) -> Operand {
     Operand { data: first.data + index as u32, ..first }
 }
 
-fn as_operand(param: Param) -> ptx::Operand {
+pub(crate) fn as_operand(param: Param) -> ptx::Operand {
     match param {
         Param::Reg(reg) => ptx::Operand::Reg(reg),
         Param::Local(id) => {
@@ -125,14 +133,22 @@ fn as_operand(param: Param) -> ptx::Operand {
 }
 
 impl<'a> Lowerer<'a> {
-    /// Starts on the callee's body. The call graph has seen that the call is direct.
+    /// Starts on the callee's body, if it is inlined.
     pub fn call(&mut self, s: Statement<'a>) -> Result<(), Diagnostic> {
         let refuse = |message| Diagnostic::error(s.inst.span(), message);
-        let [_, ptx::Operand::Function(id), arguments] = s.operands else {
-            return Err(refuse(self.unsupported(s)));
+        let (id, arguments) = match s.operands {
+            [_, ptx::Operand::Function(id), arguments]
+                if self.context.layout.plan().is_inlined(*id) =>
+            {
+                (id, arguments)
+            }
+            _ => return self.branching_around(|this| this.call_out(s)).map_err(refuse),
         };
         self.active.skip_block = self.skip_unless_guard();
-        let mut other = Activation::new(self.context, &mut self.b, *id, self.active.frame_end)?;
+        let mut other =
+            Activation::new(self.context, &mut self.b, *id, self.active.frame_end, &[])?;
+        other.first_top =
+            self.stack_top.filter(|_| other.summary.grows_stack).map(|top| self.snapshot(top));
         let params = &other.function.params;
         for (argument, &param) in self.elements(arguments).iter().zip(params) {
             self.transfer(argument, &mut other, &as_operand(param)).map_err(refuse)?;
@@ -155,6 +171,9 @@ impl<'a> Lowerer<'a> {
             for (&param, result) in returns.iter().zip(results) {
                 self.transfer(&as_operand(param), &mut caller, result)?;
             }
+        }
+        if let Some((top, first)) = self.stack_top.zip(self.active.first_top) {
+            self.b.copy(top, first);
         }
         self.active = caller;
         if let Some(block) = self.active.skip_block.take() {
@@ -181,18 +200,7 @@ impl<'a> Lowerer<'a> {
             _ => return Ok(()),
         };
         for index in 0..count {
-            let word = match *source {
-                ptx::Operand::Address(ptx::Address { base: Base::Local(id), .. })
-                    if self.active.function[id].space == Space::Param =>
-                {
-                    self.read_variable(id, index)
-                }
-                ptx::Operand::Address(_) | ptx::Operand::Special(_) | ptx::Operand::Function(_) => {
-                    self.any_source(source)?[index.min(1)]
-                }
-                _ if is_predicate => self.predicate(source),
-                _ => self.word_at(source, index),
-            };
+            let word = self.read_transferred(source, index, is_predicate)?;
             // The word may be a variable's own value, which no register can adopt.
             self.first_unclaimed = self.b.function.value_count() as u32;
             std::mem::swap(&mut self.active, other);
@@ -201,6 +209,26 @@ impl<'a> Lowerer<'a> {
             written?;
         }
         Ok(())
+    }
+
+    pub fn read_transferred(
+        &mut self,
+        source: &ptx::Operand,
+        index: usize,
+        is_predicate: bool,
+    ) -> Lowered<Operand> {
+        Ok(match *source {
+            ptx::Operand::Address(ptx::Address { base: Base::Local(id), .. })
+                if self.active.function[id].space == Space::Param =>
+            {
+                self.read_variable(id, index)
+            }
+            ptx::Operand::Address(_) | ptx::Operand::Special(_) | ptx::Operand::Function(_) => {
+                self.any_source(source)?[index.min(1)]
+            }
+            _ if is_predicate => self.predicate(source),
+            _ => self.word_at(source, index),
+        })
     }
 
     fn read_variable(&mut self, id: LocalId, index: usize) -> Operand {
@@ -214,11 +242,12 @@ impl<'a> Lowerer<'a> {
                 let base = self.frame_address(offset, align);
                 self.b.word(Opcode::Ldl, Mods::NONE, &[base, ZERO, imm(byte)])
             }
+            Home::At(base) => self.b.word(Opcode::Ldl, Mods::NONE, &[base, ZERO, imm(byte)]),
             Home::KernelParam(offset) => self.kernel_param_word(offset + byte),
         }
     }
 
-    fn write_transferred(
+    pub fn write_transferred(
         &mut self,
         destination: &ptx::Operand,
         index: usize,
@@ -234,6 +263,11 @@ impl<'a> Lowerer<'a> {
                             [self.frame_address(offset, align), ZERO, imm(4 * index as u32), word];
                         self.effect(Opcode::Stl, Mods::NONE, &sources);
                     }
+                    Home::At(base) => self.effect(
+                        Opcode::Stl,
+                        Mods::NONE,
+                        &[base, ZERO, imm(4 * index as u32), word],
+                    ),
                     Home::KernelParam(_) => {
                         return Err("A kernel parameter cannot be written".to_owned());
                     }

@@ -6,6 +6,10 @@ use std::fmt::Write;
 use ptx::{Base, Diagnostic, Linkage, Module, Operand, Space, Symbol, VarId, Variable};
 use sass::sm90::abi;
 
+use crate::kernel::place_params;
+use crate::plan::Plan;
+use crate::shared::Common;
+
 const ADDRESS_BYTES: usize = 8;
 /// The address bank keeps its last entry for a table, in global memory, of the addresses after these.
 const MAX_ADDRESSES: usize = abi::BANK_BYTES as usize / ADDRESS_BYTES - 1;
@@ -25,8 +29,10 @@ pub(crate) enum Placement {
 }
 
 /// Where the variables of a module lie.
-#[derive(Debug)]
 pub struct Layout {
+    plan: Plan,
+    common: Common,
+    most_param_bytes: u32,
     placements: Vec<Placement>,
     constant_bytes: u32,
     variables: Vec<cubin::Variable>,
@@ -36,7 +42,7 @@ pub struct Layout {
 impl Layout {
     /// # Errors
     /// If a constant bank overflows, or an initialiser holds an address that we cannot give.
-    pub fn new(module: &Module) -> Result<Layout, Diagnostic> {
+    pub fn new(module: &Module, plan: Plan) -> Result<Layout, Diagnostic> {
         let stored =
             || module.variables.iter().enumerate().filter(|(_, variable)| is_stored(variable));
         let mut positions = vec![None; module.variables.len()];
@@ -60,7 +66,12 @@ impl Layout {
         // Finding which variables are named takes a pass over all code, so it waits for the need.
         let named = (stored().count() > MAX_ADDRESSES).then(|| named_variables(module));
         let mut offsets = offsets.into_iter();
+        let kernels = if plan.functions().is_empty() { &[] } else { plan.kernels() };
+        let last_params = kernels.iter().filter_map(|&id| place_params(&module[id]).ok()?.pop());
         let mut layout = Layout {
+            most_param_bytes: last_params.map(|last| last.offset + last.size).max().unwrap_or(0),
+            common: Common::new(module, &plan),
+            plan,
             placements: vec![Placement::None; module.variables.len()],
             constant_bytes: constant_bytes as u32,
             variables: Vec::new(),
@@ -96,7 +107,7 @@ impl Layout {
                     .map(|init| init.bytes.clone())
                     .unwrap_or_default(),
                 managed: variable.managed,
-                relocations: relocations(module, variable, &positions)?,
+                relocations: relocations(module, &layout.plan, variable, &positions)?,
             });
         }
         if !far.is_empty() {
@@ -116,13 +127,25 @@ impl Layout {
         Ok(layout)
     }
 
-    /// The cubin's variables and address table. The target and the kernels are left to fill in.
-    pub fn into_cubin(self) -> cubin::Module {
+    /// The cubin's variables and symbols. The target and the code are left to fill in.
+    pub fn into_cubin(self, module: &Module) -> cubin::Module {
         cubin::Module {
             variables: self.variables,
             address_table: self.address_table,
-            ..cubin::Module::default()
+            ..self.plan.describe(module)
         }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub(crate) fn common(&self) -> &Common {
+        &self.common
+    }
+
+    pub(crate) fn most_param_bytes(&self) -> u32 {
+        self.most_param_bytes
     }
 
     pub(crate) fn placement(&self, variable: VarId) -> Placement {
@@ -156,7 +179,7 @@ pub(crate) fn linkage(linkage: Linkage) -> cubin::Linkage {
 }
 
 /// Lays variables end to end, and gives their offsets and the total size.
-pub(crate) fn pack(variables: &[&Variable]) -> (Vec<u64>, u64) {
+fn pack(variables: &[&Variable]) -> (Vec<u64>, u64) {
     let mut end = 0u64;
     let offsets = variables.iter().map(|variable| {
         let offset = end.checked_next_multiple_of(variable.align.max(1).into()).unwrap_or(u64::MAX);
@@ -209,6 +232,7 @@ fn named_variables(module: &Module) -> Vec<bool> {
 
 fn relocations(
     module: &Module,
+    plan: &Plan,
     variable: &Variable,
     positions: &[Option<usize>],
 ) -> Result<Vec<cubin::Relocation>, Diagnostic> {
@@ -222,17 +246,16 @@ fn relocations(
     let mut relocations = Vec::new();
     while let Some(first) = rest.first() {
         let target = match first.symbol {
-            Symbol::Variable(id) => positions[id.index()].ok_or_else(|| {
-                refuse(format!(
-                    "the address of '{}', which is not defined in .global or .const",
-                    module[id].name
-                ))
-            })?,
+            Symbol::Variable(id) => {
+                positions[id.index()].map(cubin::Symbol::Variable).ok_or_else(|| {
+                    refuse(format!(
+                        "the address of '{}', which is not defined in .global or .const",
+                        module[id].name
+                    ))
+                })?
+            }
             Symbol::Function(id) => {
-                let name = module[id].name;
-                return Err(refuse(format!(
-                    "the address of '{name}': function pointers are not supported"
-                )));
+                plan.symbol(module, id).map_err(|why| Diagnostic::error(variable.span, why))?
             }
         };
         // A pointer in a packed structure is written as its eight bytes, one by one.
@@ -249,12 +272,7 @@ fn relocations(
             return Err(refuse("only part of an address, which is not supported".to_owned()));
         };
         let ptx::Relocation { offset, addend, generic, .. } = *first;
-        relocations.push(cubin::Relocation {
-            offset,
-            target: cubin::Symbol::Variable(target),
-            addend,
-            generic,
-        });
+        relocations.push(cubin::Relocation { offset, target, addend, generic });
         rest = &rest[used..];
     }
     Ok(relocations)

@@ -1,7 +1,8 @@
 //! Internal to warpsmith: lowering of checked PTX to the IR.
 //!
-//! [`Layout`] places a module's variables once. [`lower_kernel`] then turns each kernel, with all
-//! that it calls, into one function; kernels are independent, so threads can share the layout.
+//! [`Plan`] decides what is inlined, and [`Layout`] places a module's variables. [`lower_kernel`]
+//! then turns each kernel, and each function that has code of its own, into IR. Those are
+//! independent, so threads can share the layout.
 //!
 //! An 8- or 16-bit register lives in the low bits of a word whose other bits are unspecified: the
 //! instructions that care extend it.
@@ -14,14 +15,18 @@ mod bits;
 mod call_graph;
 mod calls;
 mod compare;
+mod convention;
 mod divide;
 mod float;
 mod kernel;
 mod layout;
+mod linkage;
 mod lowerer;
 mod memory;
 mod moves;
+mod plan;
 mod registers;
+mod shared;
 mod special;
 mod summary;
 mod sync;
@@ -32,6 +37,7 @@ mod words;
 
 pub use kernel::{Kernel, lower_kernel};
 pub use layout::Layout;
+pub use plan::{Inlining, Plan};
 
 /// The options that lowering depends on.
 #[derive(Clone, Copy, Debug)]

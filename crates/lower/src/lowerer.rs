@@ -1,11 +1,14 @@
 //! Walks a kernel's instructions, follows its control flow, and hands each to its lowering.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use ir::{BlockId, Builder, Operand};
 use ptx::{Diagnostic, FuncId, Instruction, Modifiers, Opcode, Span};
 use sass::Mods;
 
-use crate::calls::Activation;
+use crate::calls::{Activation, Home, MAX_FRAME_BYTES};
 use crate::kernel::Context;
+use crate::linkage::Incoming;
 use crate::words::{Pair, Words, single};
 use crate::{divide, float, sync};
 
@@ -35,20 +38,38 @@ pub(crate) struct Lowerer<'a> {
     pub barriers: u32,
     /// Whether a `griddepcontrol.wait` has been met.
     pub awaits_grid: bool,
+    pub incoming: Incoming,
+    /// The lowest address in use, where `alloca` can take that below the frame.
+    pub stack_top: Option<Operand>,
+    /// The prototypes of the calls through pointers.
+    pub indirect_calls: BTreeSet<String>,
+    /// The index of each of the function's references.
+    pub references: BTreeMap<(cubin::Symbol, cubin::CodeField), u32>,
 }
 
 impl<'a> Lowerer<'a> {
-    /// Gives the kernel's code and its count of barriers.
+    /// Gives the kernel's code, its count of barriers, and the prototypes of its indirect calls.
     pub fn run(
         context: &'a Context<'a>,
         kernel: FuncId,
-    ) -> Result<(ir::Function, u32), Diagnostic> {
+    ) -> Result<(ir::Function, u32, Vec<String>), Diagnostic> {
         let mut b = Builder::new(context.module[kernel].name);
         b.origin = context.module[kernel].span.start;
-        let size = context.graph.expanded_size as usize;
+        let size = context.graph.written_size as usize;
         b.function.operands.reserve(5 * size);
         b.function.files.reserve(size + size / 2);
-        let active = Activation::new(context, &mut b, kernel, 0)?;
+        b.function.is_callee = !context.module[kernel].is_kernel;
+        let mut incoming = Incoming::default();
+        if b.function.is_callee {
+            incoming = Incoming::receive(&mut b, &context.module[kernel]);
+        }
+        let params = context.info.params.iter();
+        incoming.homes.extend(params.map(|param| Some(Home::KernelParam(param.offset))));
+        // A call that needs more than there is gets its error when it is reached.
+        let outgoing = context.graph.outgoing_bytes.min(MAX_FRAME_BYTES) as u32;
+        let active = Activation::new(context, &mut b, kernel, outgoing, &incoming.homes)?;
+        let stack_top = context.graph.grows_stack().then(|| b.gpr());
+        stack_top.inspect(|&top| b.copy(top, Operand::FRAME));
         let guard = Operand::TRUE;
         let mut lowerer = Lowerer {
             context,
@@ -59,13 +80,24 @@ impl<'a> Lowerer<'a> {
             first_unclaimed: 0,
             barriers: 0,
             awaits_grid: false,
+            incoming,
+            stack_top,
+            indirect_calls: BTreeSet::new(),
+            references: BTreeMap::new(),
         };
+        let refuse = |message| Diagnostic::error(context.module[kernel].span, message);
+        if lowerer.b.function.is_callee {
+            lowerer.bind_parameters().map_err(refuse)?;
+        }
         lowerer.reserve_block();
         lowerer.walk()?;
+        if lowerer.b.function.is_callee {
+            lowerer.return_from_routine().map_err(refuse)?;
+        }
         if lowerer.awaits_grid {
             sync::order_read_only_loads(&mut lowerer.b.function);
         }
-        Ok((lowerer.b.finish(), lowerer.barriers))
+        Ok((lowerer.b.finish(), lowerer.barriers, Vec::from_iter(lowerer.indirect_calls)))
     }
 
     fn walk(&mut self) -> Result<(), Diagnostic> {
@@ -160,6 +192,11 @@ impl<'a> Lowerer<'a> {
                 self.branching_around(|this| this.cluster_barrier(s))?
             }
             Griddepcontrol => self.branching_around(|this| this.grid_dependency(s))?,
+            Setmaxnreg if self.b.function.is_callee => {
+                return Err(
+                    "Instruction 'setmaxnreg' needs a function that can be inlined".to_owned()
+                );
+            }
             Mma | WmmaLoad | WmmaStore | WmmaMma | Ldmatrix | Stmatrix | Movmatrix | WgmmaMma
             | WgmmaFence | WgmmaCommitGroup | WgmmaWaitGroup | Setmaxnreg => {
                 self.branching_around(|this| this.tensor(s))?
@@ -197,6 +234,7 @@ impl<'a> Lowerer<'a> {
                     if s.modifiers.has(ptx::Flag::Mask) { event } else { 1 << (event % 16) };
                 self.effect(sass::Opcode::Pmtrig, Mods::NONE, &[Operand::imm(events)]);
             }
+            Alloca | Stacksave | Stackrestore => self.stack_operation(s)?,
             Vmad => self.vmad(s),
             Nanosleep => self.branching_around(|this| this.sleep(s))?,
             Bra | BrxIdx | Ret | Exit | Trap | Brkpt => self.control(s)?,
@@ -261,7 +299,7 @@ impl<'a> Lowerer<'a> {
                 this.end_block();
                 Ok(())
             })?,
-            (Opcode::Ret, _) if !self.callers.is_empty() => {
+            (Opcode::Ret, _) if !self.active.function.is_kernel => {
                 if self.active.position < self.active.function.instructions.len() {
                     let block = *self.active.return_block.get_or_insert_with(|| self.b.new_block());
                     self.leave_for(block);
@@ -298,7 +336,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Leaves the current block with the successors that it has.
-    fn end_block(&mut self) {
+    pub fn end_block(&mut self) {
         let unreachable = self.b.new_block();
         self.b.continue_in(unreachable);
     }

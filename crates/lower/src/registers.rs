@@ -75,12 +75,7 @@ impl<'a> Lowerer<'a> {
         match *operand {
             ptx::Operand::Special(register) => self.special_register(register),
             ptx::Operand::Address(address) => self.address_of(address),
-            ptx::Operand::Function(id) => {
-                let name = self.context.module[id].name;
-                Err(format!(
-                    "The address of '{name}' is taken, but function pointers are not supported"
-                ))
-            }
+            ptx::Operand::Function(id) => self.function_address(id),
             _ => Ok(self.source(operand)),
         }
     }

@@ -26,8 +26,8 @@ pub(crate) struct Summary {
     /// The positions of the calls.
     pub calls: Vec<u32>,
     pub shared: Vec<VarId>,
-    /// The work of lowering one copy without its callees, in instructions.
-    pub size: u64,
+    /// Whether it has `alloca`, `stacksave` or `stackrestore`.
+    pub grows_stack: bool,
 }
 
 impl Summary {
@@ -48,13 +48,8 @@ impl Summary {
             label_targets: Vec::new(),
             calls: Vec::new(),
             shared: Vec::new(),
-            size: (function.instructions.len() + function.params.len() + function.locals.len())
-                as u64
-                + 1,
+            grows_stack: false,
         };
-        for local in function.locals.iter().filter(|local| local.space == Space::Param) {
-            summary.size = summary.size.saturating_add(local.size / 4);
-        }
         for &param in &function.params {
             if let Param::Reg(reg) = param {
                 summary.note_write(reg);
@@ -64,10 +59,10 @@ impl Summary {
         for (position, inst) in function.instructions.iter().enumerate() {
             summary.note_operands(module, function, inst);
             has_atomics |= inst.opcode == Opcode::Atom;
-            match (inst.opcode, function.operands(inst)) {
-                (Opcode::Call, _) => summary.calls.push(position as u32),
-                (Opcode::BrxIdx, &[_, Operand::List(table)]) => {
-                    summary.size += function.elements(table).len() as u64
+            match inst.opcode {
+                Opcode::Call => summary.calls.push(position as u32),
+                Opcode::Alloca | Opcode::Stacksave | Opcode::Stackrestore => {
+                    summary.grows_stack = true
                 }
                 _ => {}
             }

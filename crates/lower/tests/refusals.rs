@@ -1,6 +1,6 @@
 //! What lowering refuses, and what it tells the cubin about what it accepts.
 
-use warpsmith_lower::{Kernel, Layout, Options, lower_kernel};
+use warpsmith_lower::{Inlining, Kernel, Layout, Options, Plan, lower_kernel};
 
 const HEADER: &str = ".version 8.6 .target sm_90 .address_size 64\n";
 
@@ -9,7 +9,7 @@ fn lower(text: &str) -> Result<Kernel, (usize, String)> {
     let source = format!("{HEADER}{text}");
     let module = ptx::parse(source.as_bytes()).expect("the PTX is valid");
     let kernel = module.kernels().last().expect("there is a kernel");
-    Layout::new(&module)
+    Layout::new(&module, Plan::new(&module, &[kernel], Inlining::Eager))
         .and_then(|layout| lower_kernel(&module, &layout, kernel, &Options::default()))
         .map_err(|error| {
             let start = error.span.expect("the error has a place").start as usize;
@@ -26,11 +26,14 @@ fn assert_refused(text: &str, line: usize, words: &[&str]) {
 }
 
 #[test]
-fn calls_that_cannot_be_inlined() {
-    assert_refused(".func f() {\ncall f; }\n.entry k() { call f; }", 2, &["'f'", "recursive"]);
+fn calls_that_cannot_be_made() {
     assert_refused(".extern .func f();\n.entry k() {\ncall f; }", 3, &["Unresolved", "'f'"]);
-    let pointer = ".func f() { ret; }\n.entry k() { .reg .b64 a;\nmov.u64 a, f; }";
-    assert_refused(pointer, 3, &["function pointers"]);
+    let table = ".extern .func f();\n.global .u64 table = f;\n.entry k() { ret; }";
+    assert_refused(table, 2, &["Unresolved", "'f'"]);
+    let launch = ".entry child() { ret; }\n.entry k() { .reg .b64 a;\nmov.u64 a, child; }";
+    assert_refused(launch, 3, &["kernel 'child'"]);
+    let narrow = ".entry k() { .reg .b32 a; p: .callprototype _ ();\ncall a, (), p; }";
+    assert_refused(narrow, 2, &["64 bits"]);
 }
 
 /// `depth` functions, each of which calls the one before it `calls` times.
@@ -49,9 +52,9 @@ fn deep_calls_need_no_stack() {
 }
 
 #[test]
-fn exponential_inlining() {
-    assert_eq!(lower(&call_chain(10, 2)).unwrap().function.inst_count(), 1024);
-    assert_refused(&call_chain(100, 2), 1, &["limit of 16777216"]);
+fn inlining_stops_short_of_exponential_growth() {
+    assert_eq!(lower(&call_chain(8, 2)).unwrap().function.inst_count(), 256);
+    assert!(lower(&call_chain(100, 2)).unwrap().function.inst_count() < 4096);
 }
 
 #[test]

@@ -242,6 +242,11 @@ impl Function<'_> {
         &self.operands[instruction.first_operand as usize..][..instruction.operand_count as usize]
     }
 
+    /// The total length of the vectors, lists and tables among its operands.
+    pub fn element_count(&self) -> usize {
+        self.elements.len()
+    }
+
     #[inline]
     pub fn elements(&self, list: List) -> &[Operand] {
         &self.elements[list.start as usize..][..list.len as usize]

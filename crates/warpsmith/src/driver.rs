@@ -11,6 +11,7 @@ use lower::Layout;
 use ptx::{FuncId, Module, Span, Type};
 
 use crate::bounds::{self, Bounds};
+use crate::functions;
 use crate::tracing::{Trace, Tracer};
 use crate::{Arch, Diagnostic, Error, KernelReport, Location, Options, Output, Progress, Severity};
 
@@ -119,15 +120,17 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     let module_cap = bounds::module_cap(options, &mut diagnostics);
     let bounded =
         |id: FuncId| (id, Bounds::new(&module[id], module_cap, options, &mut diagnostics));
-    let jobs: Vec<_> =
+    let mut jobs: Vec<_> =
         select_kernels(&module, options).map_err(fail)?.into_iter().map(bounded).collect();
-    let layout = timings.measure("lower", || Layout::new(&module)).map_err(fail)?;
+    let place = || Layout::new(&module, functions::plan(&module, &jobs, options));
+    let (layout, kernel_count) = (timings.measure("lower", place).map_err(fail)?, jobs.len());
+    functions::add_jobs(layout.plan(), module_cap, &mut jobs);
     tracker.kernels = jobs.len();
     let mut tracer = timings.measure("lines", || Tracer::new(&module, options));
     tracker.lists_origins = tracer.needs_origins();
     let outcomes = compile_kernels(&mut module, &layout, &jobs, &tracker);
 
-    let mut image = layout.into_cubin();
+    let mut image = layout.into_cubin(&module);
     image.target = target;
     image.ptx_sm = Some(module.target.arch.number).filter(|&number| number < options.arch.0.number);
     let (mut kernels, mut dumps, mut failures) = (Vec::new(), String::new(), Vec::new());
@@ -154,6 +157,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
         diagnostics.append(&mut failures);
         return Err(Error { diagnostics: sources.publish(diagnostics), dumps });
     }
+    let functions = functions::separate(&mut image, &mut kernels, kernel_count);
     image.debug_sections = timings.measure("lines", || tracer.sections(&image));
     tracker.announce("write", None);
     let cubin = timings.measure("write", || cubin::write(&image));
@@ -161,6 +165,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     Ok(Output {
         cubin: cubin.map_err(|error| fail(fatal(format!("Cannot write the cubin: {error}"))))?,
         kernels,
+        functions,
         global_bytes: globals.map(|variable| variable.size).sum(),
         warnings: sources.publish(diagnostics),
         timings: if options.debugging.time_passes { timings.0 } else { Vec::new() },
@@ -349,6 +354,7 @@ fn generate_code(
         max_registers: bounds.stated_registers,
         exit_offsets: code.exit_offsets,
         uses: code.uses,
+        code_relocations: code.relocations,
         constants: code.jump_table.iter().flat_map(|target| target.to_le_bytes()).collect(),
         indirect_branches: branches
             .map(|(offset, targets)| cubin::IndirectBranch { offset, targets })
@@ -370,6 +376,7 @@ fn generate_code(
         barriers: kernel.barriers,
         shared_bytes: kernel.shared_bytes,
         stack_bytes: kernel.stack_bytes,
+        frame_bytes: kernel.frame_bytes,
         spill_store_bytes: code.spill_store_bytes,
         spill_load_bytes: code.spill_load_bytes,
         register_use: String::new(),

@@ -17,6 +17,7 @@ mod bounds;
 mod diagnostic;
 mod driver;
 mod explain;
+mod functions;
 mod host;
 mod options;
 mod output;
@@ -25,7 +26,7 @@ mod tracing;
 pub use diagnostic::{Diagnostic, Error, Location, Severity};
 pub use host::{Host, Progress};
 pub use options::{Arch, DebugInfo, Debugging, Options};
-pub use output::{KernelReport, Output};
+pub use output::{FunctionReport, KernelReport, Output};
 
 /// Compiles one PTX module.
 ///

@@ -141,4 +141,6 @@ pub struct Debugging {
     pub serialize: bool,
     /// Allows a kernel only the registers and predicates that its largest instruction needs.
     pub force_spills: bool,
+    /// Inlines no call that can be made.
+    pub force_calls: bool,
 }

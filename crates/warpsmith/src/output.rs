@@ -12,6 +12,8 @@ pub struct Output {
     pub cubin: Vec<u8>,
     /// One for each kernel, in the order of the source.
     pub kernels: Vec<KernelReport>,
+    /// One for each device function that has code of its own, rather than only inlined copies.
+    pub functions: Vec<FunctionReport>,
     /// The size of the `.global` variables.
     pub global_bytes: u64,
     /// What was accepted, but deserves a look.
@@ -22,7 +24,7 @@ pub struct Output {
     pub dumps: String,
 }
 
-/// The resources that one kernel uses.
+/// The resources that one kernel uses, with all that it may call.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct KernelReport {
@@ -34,8 +36,11 @@ pub struct KernelReport {
     pub barriers: u32,
     /// Static shared memory for each block.
     pub shared_bytes: u32,
-    /// Local memory for each thread: variables and spills.
+    /// Local memory for each thread: variables and spills, along the deepest chain of calls.
+    /// What recursion and `alloca` add is left to the context's stack limit.
     pub stack_bytes: u32,
+    /// The part of that which is the kernel's own.
+    pub frame_bytes: u32,
     /// The bytes that the spill stores in the code write, each counted once.
     pub spill_store_bytes: u32,
     /// The bytes that the spill loads in the code read, each counted once.
@@ -48,4 +53,22 @@ pub struct KernelReport {
     pub compile_time: Duration,
     /// Its share of [`Output::timings`].
     pub timings: Vec<(&'static str, Duration)>,
+}
+
+/// The resources that one device function uses itself.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FunctionReport {
+    /// As in the PTX.
+    pub name: String,
+    /// Registers for each thread.
+    pub registers: u32,
+    /// Local memory for each call: variables, spills and saved registers.
+    pub frame_bytes: u32,
+    /// The bytes that spills and the saving of registers write, each store counted once.
+    pub spill_store_bytes: u32,
+    /// The bytes that they read back, each load counted once.
+    pub spill_load_bytes: u32,
+    /// How long this function took to compile.
+    pub compile_time: Duration,
 }

@@ -8,9 +8,6 @@ use std::process::Command;
 use testkit::{Case, Form, cuda_tool, shared_folder};
 use warpsmith::{Arch, Options, Output, Severity};
 
-/// It calls through a function pointer, which cannot be compiled.
-const FUNCTION_TABLE_FORM: &str = "init_function_table.ptx";
-
 fn options(change: impl FnOnce(&mut Options)) -> Options {
     let mut options = Options::default();
     options.verify = true;
@@ -28,8 +25,7 @@ fn compile(case: &Case, options: &Options) -> Result<Output, String> {
 fn for_core_cases(check: impl Fn(&Case) -> Result<(), String>) {
     let Some(shared) = shared_folder() else { return };
     let failure = |case: &Case| Some(format!("{}: {}", case.name(), check(case).err()?));
-    let failures: Vec<_> =
-        Case::tier(&shared, "core").unwrap().iter().filter_map(failure).collect();
+    let failures: Vec<_> = Case::all(&shared).unwrap().iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
@@ -55,6 +51,15 @@ fn core_cases_match_the_gpu_when_serialised() {
 #[test]
 fn core_cases_match_the_gpu_with_forced_spills() {
     core_cases_match_the_gpu(&options(|options| options.debugging.force_spills = true));
+}
+
+#[test]
+fn core_cases_match_the_gpu_with_no_inlining() {
+    let forced = options(|options| options.debugging.force_calls = true);
+    for_core_cases(|case| match compile(case, &forced)? {
+        output if output.functions.is_empty() => Ok(()),
+        output => case.run(&output.cubin, None).map(drop),
+    });
 }
 
 #[test]
@@ -142,7 +147,7 @@ fn files_in(folder: &Path) -> Vec<(PathBuf, String)> {
 fn valid_forms_write_what_they_state() {
     let Some(shared) = shared_folder() else { return };
     let files = files_in(&shared.join("ptx-forms/accept"));
-    for (path, ptx) in files.iter().filter(|(path, _)| !path.ends_with(FUNCTION_TABLE_FORM)) {
+    for (path, ptx) in &files {
         for optimize in [true, false] {
             let result = warpsmith::compile(ptx, &options(|options| options.optimize = optimize))
                 .map_err(|error| error.to_string())
@@ -150,18 +155,6 @@ fn valid_forms_write_what_they_state() {
             assert_eq!(result.err(), None, "{}, optimised: {optimize}", path.display());
         }
     }
-}
-
-#[test]
-fn a_function_table_is_refused_at_its_line() {
-    let Some(shared) = shared_folder() else { return };
-    let ptx =
-        fs::read_to_string(shared.join("ptx-forms/accept").join(FUNCTION_TABLE_FORM)).unwrap();
-    let error = warpsmith::compile(&ptx, &Options::default()).unwrap_err();
-    let diagnostic = &error.diagnostics[0];
-    assert!(diagnostic.message.contains("function"), "{error}");
-    let line = ptx.lines().nth(diagnostic.location.as_ref().unwrap().line - 1).unwrap();
-    assert!(line.contains(".global") || line.contains("call"), "{error}");
 }
 
 #[test]

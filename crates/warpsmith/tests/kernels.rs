@@ -52,9 +52,9 @@ fn kernels_are_right_in_24_registers() {
 }
 
 #[test]
-fn kernels_are_right_with_forced_spills() {
+fn kernels_are_right_with_forced_spills_and_calls() {
     let mut options = options(true, None);
-    options.debugging.force_spills = true;
+    (options.debugging.force_spills, options.debugging.force_calls) = (true, true);
     kernels_write_what_they_state(&options);
 }
 

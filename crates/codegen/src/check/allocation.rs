@@ -215,7 +215,7 @@ fn check_stack_pointer(function: &Function, allocation: Allocation) -> Checked {
         insts().any(|(_, inst)| operands.uses(inst).iter().any(|u| u.kind == Kind::Frame));
     let stack = Operand::new(Kind::Gpr, abi::STACK_REGISTER.into());
     match insts().find(|(_, inst)| operands.dsts(inst).contains(&stack)) {
-        Some((id, inst)) if has_frame || allocation.slots > 0 => {
+        Some((id, inst)) if has_frame || allocation.slots > 0 || function.follows_abi() => {
             Err(Fault::at(function, id, inst, "overwrites the stack pointer".to_owned()))
         }
         _ => Ok(()),
@@ -299,6 +299,16 @@ impl<'a> Proof<'a> {
         let before = &original.function.operands;
         for (&place, &result) in places.iter().zip(before.dsts(old)) {
             clobbered(needs.write(place, |value| value == result))?;
+        }
+        if let Some(site) = self.function.site(inst) {
+            let last_scratch = if site.is_driver { 15 } else { u8::MAX };
+            let is_lost =
+                |&n: &u8| matches!(n, 20 | 21) || n <= last_scratch && !abi::is_preserved(n);
+            let general = (0..u8::MAX).filter(is_lost).map(|n| Operand::new(Kind::Gpr, n.into()));
+            let predicates = (0..abi::PREDICATES).map(|n| Operand::new(Kind::Pred, n.into()));
+            general
+                .chain(predicates)
+                .try_for_each(|lost| clobbered(needs.write(lost, |_| false)))?;
         }
         if adds_sources {
             let sources = operands.srcs(inst).iter().copied().zip(before.srcs(old).iter().copied());

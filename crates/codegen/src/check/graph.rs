@@ -28,6 +28,9 @@ pub(super) fn check_edges(function: &Function, stage: Stage) -> Checked {
             Some(last) if last.op == Op::Branch && block.succs.len() != 2 => {
                 return fault("ends in a branch, but has not two successors");
             }
+            Some(last) if last.op == Op::Return && !block.succs.is_empty() => {
+                return fault("returns, but has a successor");
+            }
             Some(last) if last.op == Op::Switch => {
                 let &[_, _, start, length] = function.operands.srcs(last) else {
                     return fault("ends in a switch that names no table");

@@ -83,6 +83,10 @@ fn check_shape(function: &Function, inst: &Inst, stage: Stage) -> Problem {
         Op::Fence => ((0, 0), Stage::Allocated),
         Op::Limit => ((0, 1), Stage::Allocated),
         Op::Branch => ((0, 1), Stage::Finished),
+        Op::Address => ((1, 1), Stage::LaidOut),
+        Op::Enter => ((dsts.len().max(1), 0), Stage::Allocated),
+        Op::Call => ((dsts.len().max(1), srcs.len().max(2)), Stage::Allocated),
+        Op::Return => ((0, srcs.len().max(1)), Stage::Allocated),
         Op::Switch => ((0, 4), Stage::LaidOut),
         _ => ((dsts.len(), srcs.len()), Stage::LaidOut),
     };
@@ -92,6 +96,7 @@ fn check_shape(function: &Function, inst: &Inst, stage: Stage) -> Problem {
         Op::Copy => require(agree((&dsts[0], &srcs[0])), "copies between files"),
         Op::Branch => require(is_predicate(&srcs[0]), "tests what is no predicate"),
         Op::Add64 | Op::Mul64 | Op::Shl64 => require(!inst.is_guarded(), "cannot be guarded"),
+        Op::Enter | Op::Call | Op::Return => check_boundary(function, inst, stage),
         Op::Spill | Op::Reload => require(stage == Stage::Allocated, "is out of its time"),
         _ if inst.addressed_space().is_some() => {
             let offset = srcs.get(address::OFFSET).and_then(|offset| offset.as_imm());
@@ -100,6 +105,29 @@ fn check_shape(function: &Function, inst: &Inst, stage: Stage) -> Problem {
         }
         _ => Ok(()),
     }
+}
+
+fn check_boundary(function: &Function, inst: &Inst, stage: Stage) -> Problem {
+    let (dsts, mut srcs) = (function.operands.dsts(inst), function.operands.srcs(inst));
+    require(!inst.is_guarded(), "cannot be guarded")?;
+    if inst.op == Op::Call {
+        let index = srcs.split_off_last().and_then(|index| index.as_imm());
+        require(index.is_some_and(|index| (index as usize) < function.calls.len()), "has no site")?;
+    } else {
+        require(function.is_callee, "is in a kernel")?;
+    }
+    let first = function[ir::BlockId::ENTRY].insts.first().map(Inst::identity);
+    let is_late = inst.op == Op::Enter && first != Some(inst.identity());
+    require(!is_late || stage < Stage::Allocated, "is not the first instruction")?;
+    for words in [dsts, srcs] {
+        let registers = [0].into_iter().chain(u32::from(abi::FIRST_ARGUMENT)..);
+        for (word, register) in words.iter().zip(registers).filter(|(w, _)| w.kind != Kind::Undef) {
+            require(!is_predicate(word) && word.is_bare(), "passes what is not a plain word")?;
+            require(word.kind == Kind::Gpr || stage < Stage::Legal, "passes a constant")?;
+            require(word.data == register || stage < Stage::Allocated, "uses the wrong register")?;
+        }
+    }
+    Ok(())
 }
 
 /// One register cannot be at two places in a tuple, or in two tuples that differ.

@@ -34,7 +34,7 @@ impl Dependences {
                 Effect::ReadOnly => last_exit,
                 _ => std::mem::replace(&mut last_effect, node),
             };
-            if inst.is(Opcode::Exit) || inst.is(Opcode::Bpt) {
+            if inst.is(Opcode::Exit) || inst.is(Opcode::Bpt) || inst.is_boundary() {
                 last_exit = node;
             }
             let producers = operands

@@ -95,7 +95,7 @@ fn retarget(operands: &mut Operands, block: &mut Block, starts: &[u32]) {
     for inst in &block.insts {
         let target = match inst.op {
             Op::Hw(Opcode::Bra) => &mut operands.srcs_mut(inst)[0],
-            Op::Hw(Opcode::Bssy) => &mut operands.srcs_mut(inst)[1],
+            Op::Hw(Opcode::Bssy) if inst.src_count() > 1 => &mut operands.srcs_mut(inst)[1],
             _ => continue,
         };
         target.data = starts[target.data as usize];
@@ -118,8 +118,10 @@ fn find_runs(function: &Function, id: BlockId) -> Vec<Range<usize>> {
                 _ => runs.push(at..end),
             }
             checked = Some(mask);
-        } else if matches!(inst.op, Op::Hw(Opcode::Yield | Opcode::Nanosleep | Opcode::Warpsync))
-            || checked.is_some_and(|mask| operands.dsts(inst).contains(&mask))
+        } else if matches!(
+            inst.op,
+            Op::Hw(Opcode::Yield | Opcode::Nanosleep | Opcode::Warpsync | Opcode::Call)
+        ) || checked.is_some_and(|mask| operands.dsts(inst).contains(&mask))
         {
             checked = None;
         }

@@ -9,7 +9,7 @@ use sass::{Control, Instruction, Mods, Opcode, OperandKind};
 
 use super::collective::is_collective_sync;
 use super::templates::Templates;
-use super::{DESCRIPTOR, opcode_of};
+use super::{DESCRIPTOR, calls, opcode_of};
 use crate::{Code, Error};
 
 const SIZE: u32 = abi::INSTRUCTION_BYTES;
@@ -36,15 +36,19 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
             let relative =
                 |address: u32| sass::Operand::target(i64::from(address) - i64::from(here + SIZE));
             let srcs = function.operands.srcs(inst);
-            let mut machine = match inst.is_warpgroup_product() {
-                true => translate_product(&function.operands, inst),
-                false => translate(&function.operands, inst),
+            let mut machine = match calls::linked_form(function, &block.insts[index..], here, code)
+            {
+                Some(form) => {
+                    Instruction { guard: translate_operand(function.operands.guard(inst)), ..form }
+                }
+                None if inst.is_warpgroup_product() => translate_product(&function.operands, inst),
+                None => translate(&function.operands, inst),
             };
             note_uses(&mut code.uses, &machine);
             machine.control = control;
             match inst.op {
                 Op::Hw(Opcode::Bra) => machine.srcs[0] = relative(starts[srcs[0].data as usize]),
-                Op::Hw(Opcode::Bssy) => {
+                Op::Hw(Opcode::Bssy) if srcs.len() > 1 => {
                     let join = srcs[1].data as usize;
                     let wait = function.blocks[join]
                         .insts
@@ -71,6 +75,9 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
                     code.indirect_branches.push((here, code.jump_table[entries].to_vec()));
                 }
                 _ => {}
+            }
+            if function.follows_abi() {
+                calls::preserve_uniforms(&mut machine);
             }
             let word = sm90::encode(&machine).map_err(|cause| {
                 let message = format!(

@@ -16,7 +16,6 @@ use crate::{Code, Error};
 const MAX_FRAME_BYTES: u64 = 512 * 1024;
 const STACK: Operand = Operand::new(Kind::Gpr, abi::STACK_REGISTER as u32);
 
-#[derive(Default)]
 struct Needs {
     descriptor: bool,
     shared_base: bool,
@@ -26,7 +25,7 @@ struct Needs {
 pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<(), Error> {
     let spill_area = function.frame_bytes.next_multiple_of(4);
     let frame_bytes = (u64::from(spill_area) + 4 * u64::from(slots))
-        .next_multiple_of(if spill_area > 0 { 16 } else { 8 });
+        .next_multiple_of(if spill_area > 0 || function.follows_abi() { 16 } else { 8 });
     if frame_bytes > MAX_FRAME_BYTES {
         let message = format!(
             "'{}' needs {frame_bytes} bytes of local memory per thread, about {} words live at once, \
@@ -37,7 +36,11 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
         );
         return Err(Error::new(message, None));
     }
-    let mut needs = Needs::default();
+    // A kernel sets up the stack and the uniform registers for its callees too.
+    let calls_functions = function.calls.iter().any(|site| !site.is_driver);
+    let stack = !function.calls.is_empty();
+    let mut needs = Needs { descriptor: calls_functions, shared_base: calls_functions, stack };
+    let is_callee = function.is_callee;
     let mut output = Vec::new();
     let Function { blocks, operands, .. } = function;
     for block in blocks.iter_mut() {
@@ -48,6 +51,17 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
             match (inst.op, operands.all(&inst)) {
                 (Op::Copy | Op::Fence | Op::Limit, _) => continue,
                 (Op::Hw(Opcode::Mov), &[dst, src]) if dst == src => continue,
+                (Op::Enter, &[first_stack]) => {
+                    let srcs = [STACK, Operand::imm(frame_bytes as u32), Operand::ZERO];
+                    inst = operands.make(
+                        Opcode::Iadd3,
+                        Mods::NONE,
+                        &[first_stack],
+                        &srcs,
+                        inst.origin,
+                    );
+                }
+                (Op::Hw(Opcode::Ret), _) => output.extend(move_stack(operands, frame_bytes as u32)),
                 (Op::Spill, &[slot, register]) => {
                     code.spill_store_bytes += 4;
                     inst = operands.make(
@@ -95,8 +109,11 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
         }
         std::mem::swap(&mut block.insts, &mut output);
     }
-    code.frame_bytes = if needs.stack { frame_bytes as u32 } else { 0 };
-    let prologue = prologue(operands, &needs, code.frame_bytes);
+    code.frame_bytes = if needs.stack || is_callee { frame_bytes as u32 } else { 0 };
+    let prologue = match is_callee {
+        true => Vec::from_iter(move_stack(operands, code.frame_bytes.wrapping_neg())),
+        false => prologue(operands, &needs, code.frame_bytes),
+    };
     function[BlockId::ENTRY].insts.splice(0..0, prologue);
     Ok(())
 }
@@ -107,6 +124,11 @@ fn idle_load(operands: &mut Operands, origin: u32) -> Inst {
         operands.make(Opcode::Lds, Mods::NONE, &[Operand::UNDEF], &[Operand::ZERO; 3], origin);
     operands.set_guard(&mut load, Operand::FALSE, &[Operand::UNDEF]);
     load
+}
+
+fn move_stack(operands: &mut Operands, bytes: u32) -> Option<Inst> {
+    let srcs = [STACK, Operand::imm(bytes), Operand::ZERO];
+    (bytes != 0).then(|| operands.make(Opcode::Iadd3, Mods::NONE, &[STACK], &srcs, 0))
 }
 
 fn name_fixed_registers(operands: &mut Operands, inst: &Inst, needs: &mut Needs) {

@@ -30,8 +30,10 @@ pub fn lay_out(function: &mut Function, structure: &Structure, barriers: &[Barri
     link_predecessors(function);
     for id in function.block_ids() {
         for inst in function.blocks[id.index()].insts.iter().filter(|inst| inst.is(Opcode::Bssy)) {
-            let join = &mut function.operands.srcs_mut(inst)[1].data;
-            *join = new_id[*join as usize].0;
+            // The barrier around a call names no block.
+            if let Some(join) = function.operands.srcs_mut(inst).get_mut(1) {
+                join.data = new_id[join.data as usize].0;
+            }
         }
         add_branches(function, id);
     }
@@ -132,7 +134,8 @@ fn add_branches(function: &mut Function, id: BlockId) {
         _ if block.insts.last().is_some_and(Inst::is_terminator) => return,
         (&[only, ..], _) => only,
         ([], _) => {
-            if !block.insts.last().is_some_and(|inst| inst.is(Opcode::Exit) && !inst.is_guarded()) {
+            let leaves = |inst: &Inst| inst.is(Opcode::Exit) || inst.is(Opcode::Ret);
+            if !block.insts.last().is_some_and(|inst| leaves(inst) && !inst.is_guarded()) {
                 block.insts.push(operands.make(Opcode::Exit, Mods::NONE, &[], &[], *last_exit));
             }
             return;

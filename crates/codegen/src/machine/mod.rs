@@ -1,5 +1,6 @@
 //! From allocated code to bytes: the passes that know about addresses and cycles.
 
+mod calls;
 mod collective;
 mod emit;
 mod finish;
@@ -10,6 +11,7 @@ mod templates;
 mod uniform;
 mod warpgroups;
 
+pub use calls::expand_calls;
 pub use collective::{
     expand_collectives, is_collective_sync, make_room_for_collectives, settle_collectives,
 };
@@ -55,6 +57,7 @@ fn opcode_of(inst: &Inst) -> Opcode {
     match inst.op {
         Op::Hw(opcode) => opcode,
         Op::Switch => Opcode::Brx,
+        Op::Address => Opcode::Mov,
         other => unreachable!("{other:?} is gone after layout"),
     }
 }

@@ -244,6 +244,9 @@ impl Pending {
                 waits |= self.reads[LATER_ACCESSES];
             }
         }
+        if inst.is(Opcode::Call) || inst.is(Opcode::Ret) {
+            waits = self.writes.iter().chain(&self.reads).fold(0, |all, boards| all | boards);
+        }
         control.wait_mask = waits;
         if waits != 0 {
             self.writes.iter_mut().chain(&mut self.reads).for_each(|boards| *boards &= !waits);

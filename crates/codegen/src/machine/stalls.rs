@@ -60,7 +60,7 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
             let mut issue = clock
                 .earliest(operands, inst, pipe, controls[position].wait_mask | counted)
                 .max(clock.now + least_stall);
-            let is_jump = matches!(opcode, Opcode::Bra | Opcode::Brx);
+            let is_jump = matches!(opcode, Opcode::Bra | Opcode::Brx | Opcode::Call | Opcode::Ret);
             if is_jump || opcode == Opcode::Usetmaxreg {
                 issue =
                     issue.max(clock.settled().saturating_sub(if is_jump { MAX_STALL } else { 0 }));

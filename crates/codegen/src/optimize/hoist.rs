@@ -19,7 +19,12 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
         structure.is_header(id)
             && !structure.scope(id).skip(1).any(|at| structure.is_header(BlockId::new(at)))
     };
-    let headers: Vec<BlockId> = function.block_ids().filter(|&id| is_innermost(id)).collect();
+    let mut headers: Vec<BlockId> = function.block_ids().filter(|&id| is_innermost(id)).collect();
+    if !function.calls.is_empty() {
+        // Few registers outlast a call.
+        let has_call = |block: &ir::Block| block.insts.iter().any(Inst::is_boundary);
+        headers.retain(|&id| !function.blocks[structure.scope(id)].iter().any(has_call));
+    }
     if headers.is_empty() {
         return;
     }

@@ -8,6 +8,7 @@ use sass::Opcode;
 use sass::sm90::abi;
 
 use super::anchors::Anchors;
+use super::calls::Crossings;
 use super::hints::Hints;
 use super::next_use::{DEAD, NextUses};
 use super::prefetch::RELOAD_LEAD;
@@ -60,6 +61,7 @@ pub struct Allocator<'a> {
     pub limits: Limits,
     pub hints: Hints,
     pub anchors: Anchors,
+    pub crossings: Crossings,
     pub next: NextUses,
     /// For a loop's header, the loop's highest pressure.
     pub pressures: Vec<u32>,
@@ -119,6 +121,7 @@ impl<'a> Allocator<'a> {
                 Anchors::default()
             },
             hints,
+            crossings: Crossings::default(),
             next: NextUses::new(function, structure, liveness, file, limits.may_spill),
             values: vec![unplaced; function.value_count()],
             transfer: Transfer { file, origin: 0 },
@@ -146,6 +149,7 @@ impl<'a> Allocator<'a> {
     /// Returns how many registers were named.
     pub fn run(mut self) -> u32 {
         self.extend_to(self.anchors.top.next_multiple_of(abi::REGISTER_GRANULE));
+        self.study_calls();
         for id in self.function.block_ids() {
             self.block = id;
             if let Some(caps) = &self.limits.by_block {
@@ -163,6 +167,10 @@ impl<'a> Allocator<'a> {
                 self.position += 1;
                 if let Some(upcoming) = insts.get(index + RELOAD_LEAD).filter(|_| prefetches) {
                     self.prefetch(upcoming);
+                }
+                if inst.is_boundary() {
+                    self.allocate_boundary(inst);
+                    continue;
                 }
                 self.allocate_inst(inst);
                 if let Some(cap) =

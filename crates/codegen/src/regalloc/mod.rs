@@ -13,6 +13,7 @@
 mod anchors;
 mod assign;
 mod block_entry;
+mod calls;
 mod edges;
 mod hints;
 mod next_use;
@@ -33,6 +34,7 @@ use crate::machine::is_collective_sync;
 use crate::occupancy::Budget;
 use crate::register_limits::limits_at_entry;
 use assign::{Allocator, Limits};
+pub use calls::ABI_REGISTERS;
 
 /// The most registers that one instruction needs beyond the values live into it.
 const TEMPORARIES: u32 = 12;
@@ -46,11 +48,16 @@ pub struct Allocation {
 }
 
 pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) -> Allocation {
+    if function.is_callee {
+        calls::put_enter_first(function);
+    }
+    let (follows_abi, lost) = (function.follows_abi(), calls::lost_to_calls(function));
     let insts = || function.blocks.iter().flat_map(|block| &block.insts);
-    let has_frame = insts().any(|inst| {
-        is_collective_sync(inst)
-            || function.operands.uses(inst).iter().any(|used| used.kind == Kind::Frame)
-    });
+    let has_frame = follows_abi
+        || insts().any(|inst| {
+            is_collective_sync(inst)
+                || function.operands.uses(inst).iter().any(|used| used.kind == Kind::Frame)
+        });
     if function.files.contains(&File::Pred) {
         let predicates = budget.predicates;
         allocate_file(function, structure, File::Pred, |pressure| Limits {
@@ -69,8 +76,9 @@ pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) 
         let may_spill = pressure + TEMPORARIES > budget.cap || has_products || by_block.is_some();
         let reserved = (may_spill || has_frame).then_some(abi::STACK_REGISTER);
         Limits {
-            preferred: budget
-                .step(pressure + reserved.is_some() as u32 + has_products as u32 * TEMPORARIES / 2),
+            preferred: budget.step(
+                pressure + lost + reserved.is_some() as u32 + has_products as u32 * TEMPORARIES / 2,
+            ),
             cap: budget.cap,
             reserved,
             may_spill,
@@ -80,7 +88,8 @@ pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) 
     let slots =
         if function.files.contains(&File::Slot) { slots::assign_slots(function) } else { 0 };
     let stack = if has_frame || slots > 0 { u32::from(abi::STACK_REGISTER) + 1 } else { 0 };
-    Allocation { registers: registers.max(stack), slots }
+    let least = if follows_abi { ABI_REGISTERS } else { stack };
+    Allocation { registers: registers.max(least), slots }
 }
 
 fn allocate_file(

@@ -69,6 +69,7 @@ impl Allocator<'_> {
             && self.home_of(value) != register;
         is_wanted as u32 * WANTED_BY_ANOTHER
             + self.cost_of_claims(register, value)
+            + self.call_cost(register, value)
             + (self.busy_until[register as usize] > self.position) as u32 * STILL_BEING_READ
     }
 

@@ -120,10 +120,12 @@ impl Graph {
             self.nodes.push(describe(inst));
             self.add_edge(wall, node, 0);
             // Registers change hands at these, in ways that no operand shows.
-            if matches!(
-                inst.op,
-                Op::Limit | Op::Hw(Opcode::WarpgroupArrive | Opcode::WarpgroupDepbar)
-            ) {
+            if inst.is_boundary()
+                || matches!(
+                    inst.op,
+                    Op::Limit | Op::Hw(Opcode::WarpgroupArrive | Opcode::WarpgroupDepbar)
+                )
+            {
                 (wall.wrapping_add(1)..node).for_each(|earlier| self.add_edge(earlier, node, 0));
                 wall = node;
             }
@@ -324,6 +326,7 @@ fn describe(inst: &Inst) -> Node {
         Op::Hw(opcode) => opcode,
         Op::Spill => Opcode::Stl,
         Op::Reload => Opcode::Ldl,
+        Op::Address => Opcode::Mov,
         _ => Opcode::Bra,
     };
     let pipe = timing::pipe(opcode, inst.mods);

@@ -129,6 +129,10 @@ impl Legalizer<'_> {
         } else if op == Op::Switch {
             self.place_tuple(&mut srcs, 0..2, 0);
             joined = join_bits(0..2);
+        } else if inst.is_boundary() {
+            let words = srcs.len() - usize::from(op == Op::Call);
+            let constants = srcs[..words].iter_mut().filter(|word| !is_plain_or_unset(**word));
+            constants.for_each(|word| *word = self.fresh_copy(*word));
         }
         if inst.is_guarded() {
             let guard = self.function.operands.guard(&inst);
@@ -258,7 +262,9 @@ impl Legalizer<'_> {
         if let Some(&offset) = self.pool.get(&words) {
             return Some(offset);
         }
-        let Function { jump_table, constants, .. } = self.function;
+        let Function { jump_table, constants, is_callee: false, .. } = self.function else {
+            return None;
+        };
         jump_table.resize(jump_table.len().next_multiple_of(2), 0);
         let offset = u16::try_from((jump_table.len() + constants.len()) * 4)
             .ok()

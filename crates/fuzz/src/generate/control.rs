@@ -20,17 +20,20 @@ pub(super) struct Region {
     /// Labels that it may jump to, and whether all threads must then jump together.
     targets: Vec<(String, bool)>,
     in_callee: bool,
+    /// No collective can miss a thread that returns early.
+    may_return: bool,
 }
 
 impl Region {
     pub fn whole_block() -> Self {
         let mask = Some("0xffffffff".to_owned());
-        Self { is_uniform: true, mask, in_callee: false, loops: 0, ..Self::callee() }
+        Self { is_uniform: true, in_callee: false, loops: 0, ..Self::callee(mask) }
     }
 
-    pub fn callee() -> Self {
+    pub fn callee(mask: Option<String>) -> Self {
         let targets = Vec::new();
-        Self { depth: 0, loops: 2, is_uniform: false, mask: None, targets, in_callee: true }
+        let may_return = mask.is_none();
+        Self { depth: 0, loops: 2, is_uniform: false, mask, targets, in_callee: true, may_return }
     }
 
     /// Whether it is the kernel's outermost level, which no thread skips unless it has exited.
@@ -56,12 +59,12 @@ impl Region {
 }
 
 impl Generator {
-    fn label(&mut self) -> String {
+    pub(super) fn label(&mut self) -> String {
         self.scope.names += 1;
         format!("L{}", self.scope.names)
     }
 
-    fn place(&mut self, label: &str) {
+    pub(super) fn place(&mut self, label: &str) {
         self.line(format!("{label}:"));
     }
 
@@ -315,7 +318,7 @@ impl Generator {
 
     /// A `break`, `continue`, `goto`, early return or early exit.
     pub(super) fn leave(&mut self, region: &Region) {
-        if (self.scope.may_exit || region.in_callee) && self.percent(30) {
+        if (self.scope.may_exit || region.may_return) && self.percent(30) {
             let stay = self.label();
             self.emit(&format!(
                 "add.s32 {{1r}}, {{r}}, %me; and.b32 {{2r}}, {{1r}}, {{3|7|32|33}}; \

@@ -3,6 +3,7 @@
 //! A function keeps a pool of variables that always hold a value. Statements overwrite them, and
 //! fold them into a hash, which is the thread's result.
 
+mod calls;
 mod control;
 mod expression;
 mod listed;
@@ -48,7 +49,7 @@ pub fn generate(seed: u64) -> Program {
         depth: [5, 5, 5, 22][weight(3) as usize],
     };
     let (program, scope) = (Program::default(), Scope::default());
-    let mut generator = Generator { seed, rng, mix, program, scope, callees: 0 };
+    let mut generator = Generator { seed, rng, mix, program, scope, callees: Vec::new() };
     generator.module();
     generator.program
 }
@@ -92,7 +93,7 @@ struct Generator {
     program: Program,
     scope: Scope,
     /// The device functions written so far.
-    callees: u32,
+    callees: Vec<calls::Callee>,
 }
 
 type Writer = fn(&mut Generator, &Region);
@@ -140,10 +141,9 @@ impl Generator {
         }
         self.declare_memory();
         self.program.first_function = self.position();
-        let callees = if self.mix.calls == 0 { 0 } else { self.below(3) };
+        let callees = if self.mix.calls == 0 { 0 } else { self.below(4) };
         for _ in 0..callees {
             self.removable(Self::device_function);
-            self.callees += 1;
         }
         self.line(".visible .entry k(.param .u64 out)");
         let size = self.pick(&[1, 2, 2, 3, 4, 6, 10, 20, 36]);
@@ -158,33 +158,6 @@ impl Generator {
             }
             g.epilogue();
             g.store_result();
-        });
-    }
-
-    /// Takes `{pointer, u64, u32, u16, u8, s8}` and a scalar, and returns `{u64, u32, u16}`.
-    fn device_function(&mut self) {
-        let name = format!("f{}_{}", self.seed, self.callees);
-        self.line(format!(
-            ".func (.param .align 8 .b8 result[16]) {name}(.param .align 8 .b8 s[24], .param .b32 n)"
-        ));
-        let statements = 1 + self.below(10);
-        self.function(1, statements, |g| {
-            g.emit("ld.param.u64 %out, [s]");
-            g.prologue();
-            for load in [
-                "ld.param.u64 %d0, [s+8]",
-                "ld.param.u32 %r0, [s+16]",
-                "ld.param.{u|s}16 {%h0|%r1}, [s+20]",
-                "ld.param.{u|s}8 %r1, [s+{22|23}]",
-                "ld.param.u32 %hash, [n]",
-            ] {
-                g.removable(|g| g.emit(load));
-            }
-            while g.scope.statements_left > 0 {
-                g.statement(&Region::callee());
-            }
-            g.epilogue();
-            g.return_result();
         });
     }
 
@@ -274,27 +247,6 @@ impl Generator {
         ));
     }
 
-    fn return_result(&mut self) {
-        self.emit("st.param.b64 [result], {D}; st.param.b32 [result+8], %hash");
-        self.emit("st.param.b16 [result+12], {H}; ret");
-    }
-
-    fn call(&mut self) {
-        let (seed, callee) = (self.seed, self.below(self.callees));
-        let [wide, word, half] =
-            [Class::Double, Class::Word, Class::Half].map(|c| self.variable(c));
-        self.line("{");
-        self.line(".param .align 8 .b8 a[24]; .param .b32 b; .param .align 8 .b8 v[16];");
-        self.emit(&format!(
-            "st.param.b64 [a], %out; st.param.b64 [a+8], {{D}}; st.param.b32 [a+16], {{R}}; \
-             st.param.b16 [a+20], {{H}}; st.param.b8 [a+22], {{h}}; st.param.b8 [a+23], {{r}}; \
-             st.param.b32 [b], {{R}}; call (v), f{seed}_{callee}, (a, b); ld.param.b64 {wide}, [v]; \
-             ld.param.b32 {word}, [v+8]; ld.param.b16 {half}, [v+12]"
-        ));
-        self.line("}");
-        self.fold(Class::Word, &word);
-    }
-
     /// Writes the same statement twice, around another, which tests what may be reused.
     fn repetition(&mut self, region: &Region) {
         let (mut draws, left) = (self.rng.clone(), self.scope.statements_left);
@@ -318,7 +270,7 @@ impl Generator {
             (u32::from(self.scope.statements_left > 2), Self::repetition),
             (memory, |g, _| g.access()),
             (if region.mask.is_some() { warp } else { 0 }, Self::collective),
-            (if self.callees > 0 { calls } else { 0 }, |g, _| g.call()),
+            (if self.callees.is_empty() { 0 } else { calls }, Self::call),
         ];
         let mut draw = self.below(kinds.iter().map(|kind| kind.0).sum());
         for (weight, write) in kinds {

@@ -168,6 +168,7 @@ pub fn min_stall(opcode: Opcode) -> u8 {
         // After `Bar`, ptxas lets arithmetic follow sooner, but no memory access.
         Bar | Membar | Cgaerrbar | Ret | WarpgroupArrive => 6,
         Bra | Brx | Brxu | Call | Exit | Bsync | Break | Warpsync | Yield | Nanosleep | Bpt => 5,
+        Bmov => 5,
         Depbar | DepbarClear | CctlIvall | Acqbulk | Movm | Stsm => 4,
         WarpgroupDepbar | Fence => 2,
         _ => 1,

@@ -132,6 +132,8 @@ const TABLE: &[Spec<Action>] = table! {
         => Switch(|request| request.options.debugging.serialize = true);
     "force-spills" "" "" "Allow as few registers and predicates as will do."
         => Switch(|request| request.options.debugging.force_spills = true);
+    "force-calls" "" "" "Inline no call that can be made."
+        => Switch(|request| request.options.debugging.force_calls = true);
     "verify" "" "" "Check the result of each pass, and the timing of the finished code."
         => Switch(|request| request.options.verify = true);
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::Path;
 use std::time::Duration;
 
-use warpsmith::{Diagnostic, KernelReport, Output, Severity};
+use warpsmith::{Diagnostic, FunctionReport, KernelReport, Output, Severity};
 
 use super::Request;
 use crate::FAILURE;
@@ -98,13 +98,18 @@ impl<'a> Report<'a> {
     pub fn output(&mut self, output: &Output) {
         self.text(&output.dumps);
         self.diagnostics(&output.warnings);
-        for kernel in &output.kernels {
-            self.resource_warnings(kernel);
+        let kernels = output.kernels.iter().map(Frame::of_kernel);
+        for frame in kernels.chain(output.functions.iter().map(Frame::of_function)) {
+            self.resource_warnings(&frame);
         }
         if self.request.verbose {
             self.info(&format!("{} bytes gmem", output.global_bytes));
             for kernel in &output.kernels {
                 self.resources(kernel);
+            }
+            for function in &output.functions {
+                self.properties(&Frame::of_function(function));
+                self.compile_time(function.compile_time);
             }
         }
         for kernel in output.kernels.iter().filter(|kernel| !kernel.register_use.is_empty()) {
@@ -129,19 +134,17 @@ impl<'a> Report<'a> {
         self.info(&format!("'{}' {total:.3} ms: {parts}", kernel.name));
     }
 
-    fn resource_warnings(&mut self, kernel: &KernelReport) {
-        let KernelReport { name, stack_bytes, .. } = kernel;
-        if self.request.warn_on_local_memory && *stack_bytes > 0 {
+    fn resource_warnings(&mut self, frame: &Frame) {
+        let Frame { name, bytes, .. } = frame;
+        if self.request.warn_on_local_memory && *bytes > 0 {
             self.warning(&format!(
-                "Local memory used for function '{name}', size of stack frame: {stack_bytes} bytes"
+                "Local memory used for function '{name}', size of stack frame: {bytes} bytes"
             ));
         }
-        if self.request.warn_on_spills
-            && (kernel.spill_store_bytes > 0 || kernel.spill_load_bytes > 0)
-        {
+        if self.request.warn_on_spills && frame.spilled != [0, 0] {
             self.warning(&format!(
                 "Registers are spilled to local memory in function '{name}', {}",
-                spills(kernel)
+                frame.spills()
             ));
         }
     }
@@ -152,10 +155,7 @@ impl<'a> Report<'a> {
             "Compiling entry function '{name}' for '{}'",
             self.request.options.arch
         ));
-        self.info(&format!(
-            "Function properties for {name}\n    {stack_bytes} bytes stack frame, {}",
-            spills(kernel)
-        ));
+        self.properties(&Frame::of_kernel(kernel));
         let mut used = format!("Used {registers} registers, used {barriers} barriers");
         if *stack_bytes > 0 {
             used += &format!(", {stack_bytes} bytes cumulative stack size");
@@ -164,7 +164,18 @@ impl<'a> Report<'a> {
             used += &format!(", {shared_bytes} bytes smem");
         }
         self.info(&used);
-        self.info(&format!("Compile time = {:.3} ms", milliseconds(kernel.compile_time)));
+        self.compile_time(kernel.compile_time);
+    }
+
+    fn properties(&mut self, frame: &Frame) {
+        let (Frame { name, bytes, .. }, spills) = (frame, frame.spills());
+        self.info(&format!(
+            "Function properties for {name}\n    {bytes} bytes stack frame, {spills}"
+        ));
+    }
+
+    fn compile_time(&mut self, time: Duration) {
+        self.info(&format!("Compile time = {:.3} ms", milliseconds(time)));
     }
 
     fn timings(&mut self, timings: &[(&str, Duration)]) {
@@ -179,11 +190,29 @@ impl<'a> Report<'a> {
     }
 }
 
-fn spills(kernel: &KernelReport) -> String {
-    format!(
-        "{} bytes spill stores, {} bytes spill loads",
-        kernel.spill_store_bytes, kernel.spill_load_bytes
-    )
+/// The local memory of a kernel or a function.
+struct Frame<'a> {
+    name: &'a str,
+    bytes: u32,
+    /// Stored, and loaded.
+    spilled: [u32; 2],
+}
+
+impl<'a> Frame<'a> {
+    fn of_kernel(kernel: &'a KernelReport) -> Self {
+        let spilled = [kernel.spill_store_bytes, kernel.spill_load_bytes];
+        Self { name: &kernel.name, bytes: kernel.frame_bytes, spilled }
+    }
+
+    fn of_function(function: &'a FunctionReport) -> Self {
+        let spilled = [function.spill_store_bytes, function.spill_load_bytes];
+        Self { name: &function.name, bytes: function.frame_bytes, spilled }
+    }
+
+    fn spills(&self) -> String {
+        let [stored, loaded] = self.spilled;
+        format!("{stored} bytes spill stores, {loaded} bytes spill loads")
+    }
 }
 
 fn milliseconds(time: Duration) -> f64 {

@@ -1,0 +1,316 @@
+//! Decides, once for a module, which calls are inlined and which functions get code of their own.
+//!
+//! A function is inlined at all of its direct calls or at none. It is not if it closes a cycle, if
+//! it is variadic, or if its copies would add too much; so lowered code stays linear in the module.
+//! A function whose address is taken has its own code as well. Linear in the code that is reached.
+
+use std::collections::BTreeMap;
+
+use cubin::{Graph, Symbol};
+use ir::call::Conduct;
+use ptx::{Flag, FuncId, Function, Instruction, Module, Opcode, Operand, Space};
+use sass::sm90::abi;
+
+use crate::convention::{is_variadic, prototype};
+
+/// How readily calls are inlined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Inlining {
+    /// Wherever the code does not grow much.
+    #[default]
+    Eager,
+    /// Only where it hardly grows.
+    Sparing,
+    Never,
+}
+
+impl Inlining {
+    /// Whether a function of `size` instructions is worth this many copies beyond the first.
+    fn allows(self, size: u64, extra_copies: u64) -> bool {
+        let (small, growth) = match self {
+            Inlining::Eager => (256, 4096),
+            Inlining::Sparing => (32, 0),
+            Inlining::Never => return false,
+        };
+        size <= small || size.saturating_mul(extra_copies) <= growth
+    }
+}
+
+/// Up to this size, code that keeps state in a warp group's registers is always inlined.
+const MAX_PINNED_SIZE: u64 = 1 << 14;
+
+/// What a function, or anything that it may call, may do.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traits {
+    pub conduct: Conduct,
+    pub awaits_grid: bool,
+    uses_warp_group: bool,
+}
+
+/// A function; or, after those, all that a call through a pointer of some prototype may reach.
+#[derive(Clone, Default)]
+struct Node {
+    is_reached: bool,
+    is_pointer_target: bool,
+    /// Its direct calls, with repeats.
+    callees: Vec<usize>,
+    call_count: u64,
+    is_inlined: bool,
+    symbol: Option<Symbol>,
+    traits: Traits,
+    /// The fewest registers that a `setmaxnreg` in it leaves.
+    least_registers: Option<u32>,
+}
+
+/// The fate of each function of a module.
+#[derive(Default)]
+pub struct Plan {
+    /// Empty for a module that has only kernels.
+    nodes: Vec<Node>,
+    /// What each node may call.
+    graph: Graph,
+    /// The node for the sizes of each prototype.
+    classes: BTreeMap<Vec<u64>, usize>,
+    kernels: Vec<FuncId>,
+    functions: Vec<FuncId>,
+    externs: Vec<FuncId>,
+}
+
+/// The function whose signature an indirect call has.
+pub(crate) fn model_of(caller: &Function, operands: &[Operand]) -> Option<FuncId> {
+    let named = match *operands {
+        [_, _, _, Operand::List(targets)] => *caller.elements(targets).first()?,
+        [_, _, _, prototype] => prototype,
+        _ => *operands.get(1)?,
+    };
+    if let Operand::Function(id) = named { Some(id) } else { None }
+}
+
+impl Traits {
+    fn flags(&mut self) -> [&mut bool; 4] {
+        let Traits { conduct: Conduct { syncs, polls }, awaits_grid, uses_warp_group } = self;
+        [syncs, polls, awaits_grid, uses_warp_group]
+    }
+
+    fn note(&mut self, inst: &Instruction) {
+        use Opcode::*;
+        let modifiers = &inst.modifiers;
+        match inst.opcode {
+            BarrierSync | BarrierArrive | BarrierRed | BarWarpSync | BarrierClusterArrive
+            | BarrierClusterWait | Shfl | Vote | Match | Redux | Elect => self.conduct.syncs = true,
+            Atom | Membar | Fence | Nanosleep | MbarrierTestWait | MbarrierTryWait => {
+                self.conduct.polls = true
+            }
+            Ld => {
+                self.conduct.polls |= modifiers.semantics().is_some() || modifiers.cache().is_some()
+            }
+            Griddepcontrol => self.awaits_grid = true,
+            WgmmaMma | WgmmaFence | WgmmaCommitGroup | WgmmaWaitGroup | Setmaxnreg => {
+                (self.uses_warp_group, self.conduct.syncs) = (true, true)
+            }
+            _ => self.conduct.syncs |= modifiers.has(Flag::Sync),
+        }
+    }
+}
+
+impl Plan {
+    pub fn new(module: &Module, kernels: &[FuncId], inlining: Inlining) -> Plan {
+        let mut plan = Plan { kernels: kernels.to_vec(), ..Plan::default() };
+        if module.functions.iter().all(|function| function.is_kernel) {
+            return plan;
+        }
+        plan.nodes.resize(module.functions.len(), Node::default());
+        plan.graph.0.resize(module.functions.len(), Vec::new());
+        plan.explore(module);
+        plan.spread_traits();
+        plan.choose_inlined(module, inlining);
+        for (node, (function, id)) in plan.nodes.iter_mut().zip(module.functions.iter().zip(0..)) {
+            if !node.is_pointer_target && (node.is_inlined || node.call_count == 0) {
+                continue;
+            } else if function.is_defined {
+                node.symbol = Some(Symbol::Function(plan.functions.len()));
+                plan.functions.push(FuncId(id));
+            } else if abi::is_driver_function(function.name) {
+                node.symbol = Some(Symbol::Extern(plan.externs.len()));
+                plan.externs.push(FuncId(id));
+            }
+        }
+        plan
+    }
+
+    /// Finds all that the kernels and the initial values of variables lead to.
+    fn explore(&mut self, module: &Module) {
+        let mut pending: Vec<_> = self.kernels.clone();
+        for initializer in module.variables.iter().filter_map(|v| v.initializer.as_ref()) {
+            for relocation in &initializer.relocations {
+                if let ptx::Symbol::Function(id) = relocation.symbol {
+                    self.take_address(module, id, &mut pending);
+                }
+            }
+        }
+        while let Some(id) = pending.pop() {
+            let (function, at) = (&module[id], id.index());
+            if std::mem::replace(&mut self.nodes[at].is_reached, true) {
+                continue;
+            }
+            for inst in &function.instructions {
+                match (inst.opcode, function.operands(inst)) {
+                    (Opcode::Call, &[_, Operand::Function(callee), _]) => {
+                        self.nodes[at].callees.push(callee.index());
+                        self.graph.0[at].push(callee.index());
+                        self.nodes[callee.index()].call_count += 1;
+                        pending.push(callee);
+                    }
+                    (Opcode::Call, operands) => {
+                        let class = model_of(function, operands).map(|m| self.class(&module[m]));
+                        self.graph.0[at].extend(class);
+                    }
+                    (Opcode::Mov, &[_, Operand::Function(target)]) => {
+                        self.take_address(module, target, &mut pending)
+                    }
+                    (Opcode::Setmaxnreg, &[Operand::Imm(count)]) => {
+                        let node = &mut self.nodes[at];
+                        let count = u32::try_from(count).ok();
+                        node.least_registers = count.into_iter().chain(node.least_registers).min();
+                        node.traits.note(inst)
+                    }
+                    _ => self.nodes[at].traits.note(inst),
+                }
+            }
+        }
+    }
+
+    fn take_address(&mut self, module: &Module, id: FuncId, pending: &mut Vec<FuncId>) {
+        if !module[id].is_kernel
+            && !std::mem::replace(&mut self.nodes[id.index()].is_pointer_target, true)
+        {
+            let class = self.class(&module[id]);
+            self.graph.0[class].push(id.index());
+            pending.push(id);
+        }
+    }
+
+    fn class(&mut self, function: &Function) -> usize {
+        *self.classes.entry(cubin::prototype_sizes(&prototype(function))).or_insert_with(|| {
+            self.nodes.push(Node::default());
+            self.graph.0.push(Vec::new());
+            self.nodes.len() - 1
+        })
+    }
+
+    fn spread_traits(&mut self) {
+        let callers = self.graph.reversed();
+        for flag in 0..Traits::default().flags().len() {
+            let nodes = self.nodes.iter_mut().enumerate();
+            let marks = callers
+                .spread(nodes.filter_map(|(at, n)| n.traits.flags()[flag].then_some((at, ()))));
+            for (node, mark) in self.nodes.iter_mut().zip(marks) {
+                *node.traits.flags()[flag] = mark.is_some();
+            }
+        }
+    }
+
+    fn choose_inlined(&mut self, module: &Module, inlining: Inlining) {
+        let direct = Graph(self.nodes.iter_mut().map(|n| std::mem::take(&mut n.callees)).collect());
+        let reached = (0..module.functions.len()).filter(|&at| self.nodes[at].is_reached);
+        // The size of each function with its inlined callees, once those are settled.
+        let mut sizes: Vec<Option<u64>> = vec![None; module.functions.len()];
+        let mut closes_cycle = vec![false; module.functions.len()];
+        for at in direct.postorder(reached) {
+            let function = &module.functions[at];
+            let params = function.locals.iter().filter(|local| local.space == Space::Param);
+            let own =
+                function.instructions.len() + function.element_count() + function.locals.len() + 1;
+            let mut size = params.map(|param| param.size / 4).fold(own as u64, u64::saturating_add);
+            for &callee in &direct.0[at] {
+                match sizes[callee] {
+                    Some(added) if self.nodes[callee].is_inlined => {
+                        size = size.saturating_add(added)
+                    }
+                    Some(_) => {}
+                    None => closes_cycle[callee] = true,
+                }
+            }
+            sizes[at] = Some(size);
+            let node = &mut self.nodes[at];
+            let extra_copies =
+                (node.call_count + u64::from(node.is_pointer_target)).saturating_sub(1);
+            node.is_inlined = function.is_defined
+                && !closes_cycle[at]
+                && !is_variadic(function)
+                && (inlining.allows(size, extra_copies)
+                    || node.traits.uses_warp_group && size <= MAX_PINNED_SIZE);
+        }
+    }
+
+    /// The functions that get code of their own, in the order of [`Symbol::Function`].
+    pub fn functions(&self) -> &[FuncId] {
+        &self.functions
+    }
+
+    /// For each of those, the least register limit among the kernels that may reach it, counting
+    /// any that those set with `setmaxnreg`.
+    pub fn least_of_callers(
+        &self,
+        limits: impl Iterator<Item = (FuncId, u32)>,
+    ) -> Vec<Option<u32>> {
+        if self.functions.is_empty() {
+            return Vec::new();
+        }
+        let spread_least = |graph: &Graph, mut seeds: Vec<(usize, u32)>| {
+            seeds.sort_by_key(|&(_, limit)| limit);
+            graph.spread(seeds)
+        };
+        let trades =
+            self.nodes.iter().zip(0..).filter_map(|(n, at)| Some((at, n.least_registers?)));
+        let traded = spread_least(&self.graph.reversed(), trades.collect());
+        let seeds = limits
+            .map(|(id, limit)| (id.index(), traded[id.index()].map_or(limit, |t| t.min(limit))));
+        let least = spread_least(&self.graph, seeds.collect());
+        self.functions.iter().map(|id| least[id.index()]).collect()
+    }
+
+    pub(crate) fn is_inlined(&self, id: FuncId) -> bool {
+        self.nodes[id.index()].is_inlined
+    }
+
+    /// # Errors
+    /// Why the function has no address.
+    pub(crate) fn symbol(&self, module: &Module, id: FuncId) -> Result<Symbol, String> {
+        let name = module[id].name;
+        self.nodes.get(id.index()).and_then(|node| node.symbol).ok_or_else(|| {
+            if module[id].is_kernel {
+                format!("The address of kernel '{name}' is for launches from the device, which are not supported")
+            } else {
+                format!("Unresolved extern function '{name}'")
+            }
+        })
+    }
+
+    /// What a call may do that names `callee`, or that goes through a pointer of its prototype.
+    pub(crate) fn traits(&self, module: &Module, callee: FuncId, is_direct: bool) -> Traits {
+        let class = || self.classes[&cubin::prototype_sizes(&prototype(&module[callee]))];
+        self.nodes[if is_direct { callee.index() } else { class() }].traits
+    }
+
+    pub(crate) fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    pub(crate) fn kernels(&self) -> &[FuncId] {
+        &self.kernels
+    }
+
+    /// What the cubin says of externs and of function pointers.
+    pub(crate) fn describe(&self, module: &Module) -> cubin::Module {
+        let nodes = self.nodes.iter().zip(&module.functions);
+        let targets = nodes.filter(|(node, _)| node.is_pointer_target);
+        cubin::Module {
+            externs: self.externs.iter().map(|&id| module[id].name.to_owned()).collect(),
+            pointer_targets: targets
+                .filter_map(|(node, function)| Some((node.symbol?, prototype(function))))
+                .collect(),
+            ..cubin::Module::default()
+        }
+    }
+}

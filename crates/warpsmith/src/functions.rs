@@ -1,0 +1,52 @@
+//! Device functions that get code of their own. They go through the back end as kernels do.
+
+use lower::{Inlining, Plan};
+use ptx::{FuncId, Module};
+use sass::sm90::abi;
+
+use crate::bounds::Bounds;
+use crate::{FunctionReport, KernelReport, Options};
+
+pub fn plan(module: &Module, kernels: &[(FuncId, Bounds)], options: &Options) -> Plan {
+    let inlining = match options.optimize {
+        _ if options.debugging.force_calls => Inlining::Never,
+        true => Inlining::Eager,
+        false => Inlining::Sparing,
+    };
+    Plan::new(module, &Vec::from_iter(kernels.iter().map(|&(id, _)| id)), inlining)
+}
+
+/// A function must fit in the registers of every kernel that may call it.
+pub fn add_jobs(plan: &Plan, module_cap: Option<u32>, jobs: &mut Vec<(FuncId, Bounds)>) {
+    let caps = plan.least_of_callers(jobs.iter().map(|&(id, bounds)| (id, bounds.registers)));
+    jobs.extend(plan.functions().iter().zip(caps).map(|(&id, cap)| {
+        let registers = cap.or(module_cap).unwrap_or(abi::MAX_REGISTERS);
+        (id, Bounds { registers, stated_registers: None, max_threads: None, block_threads: None })
+    }));
+}
+
+/// Moves what follows the first `kernels` in both lists to the functions, and gives the kernels
+/// their totals.
+pub fn separate(
+    image: &mut cubin::Module,
+    reports: &mut Vec<KernelReport>,
+    kernels: usize,
+) -> Vec<FunctionReport> {
+    image.functions.extend(image.kernels.drain(kernels..).map(cubin::Function::from));
+    if !image.functions.is_empty() {
+        image.total_resources();
+        for (report, kernel) in reports.iter_mut().zip(&image.kernels) {
+            (report.registers, report.barriers) = (kernel.registers, kernel.barriers);
+            report.stack_bytes = kernel.stack_bytes;
+        }
+    }
+    let function_report = |report: KernelReport| FunctionReport {
+        name: report.name,
+        registers: report.registers,
+        frame_bytes: report.frame_bytes,
+        spill_store_bytes: report.spill_store_bytes,
+        spill_load_bytes: report.spill_load_bytes,
+        compile_time: report.compile_time,
+    };
+    reports.drain(kernels..).map(function_report).collect()
+}
