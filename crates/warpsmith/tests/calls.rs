@@ -48,7 +48,14 @@ fn prints_and_asserts(cubin: &[u8]) {
     let mut device = emu::Device::load(cubin, emu::Options::default()).unwrap();
     let mut run = |threads| {
         let (grid, block) = ([1; 3], [threads, 1, 1]);
-        let launch = emu::Launch { kernel: "k", grid, block, cluster: None, dynamic_shared_bytes: 0, args: &[] };
+        let launch = emu::Launch {
+            kernel: "k",
+            grid,
+            block,
+            cluster: None,
+            dynamic_shared_bytes: 0,
+            args: &[],
+        };
         (device.launch(&launch, None).map(drop), device.take_output())
     };
     assert_eq!(run(2), (Ok(()), PRINTED.to_vec()));
@@ -65,7 +72,14 @@ fn compiled_code_prints_and_asserts() {
 fn the_interpreter_prints_and_asserts() {
     let mut device = interp::Device::load(REPORTING.as_bytes(), Default::default()).unwrap();
     let (grid, block) = ([1; 3], [3, 1, 1]);
-    let launch = interp::Launch { kernel: "k", grid, block, cluster: None, dynamic_shared_bytes: 0, args: &[] };
+    let launch = interp::Launch {
+        kernel: "k",
+        grid,
+        block,
+        cluster: None,
+        dynamic_shared_bytes: 0,
+        args: &[],
+    };
     let error = device.launch(&launch).unwrap_err();
     assert!(error.message.contains(FAILED), "{error}");
     assert_eq!(device.take_output(), PRINTED);
