@@ -10,11 +10,15 @@ const SCHEDULERS: u32 = 4;
 /// In lowered instructions.
 const SHORT_CALLEE: usize = 200;
 
+const FEW_WARPS: u32 = 128 - abi::RESERVED_REGISTERS;
+
 /// How many registers a kernel may name, and how many it is wise to.
 #[derive(Clone, Copy)]
 pub struct Budget {
     /// Registers that may be named at most.
     pub cap: u32,
+    /// Registers that may be used even if fewer would do.
+    pub floor: u32,
     pub predicates: u32,
     /// It is a short callee, which would lose more by saving registers than it gains by using them.
     is_frugal: bool,
@@ -25,6 +29,7 @@ impl Budget {
     pub fn new(options: &Options) -> Budget {
         Budget {
             cap: options.max_registers.min(abi::MAX_REGISTERS) - abi::RESERVED_REGISTERS,
+            floor: 0,
             predicates: abi::PREDICATES.into(),
             is_frugal: false,
             warps_per_block: options
@@ -81,10 +86,17 @@ impl Budget {
         if self.is_frugal && needed < scratch {
             return scratch;
         }
+        if needed + slack <= self.floor {
+            return self.floor;
+        }
         let limits = [1, 2].map(|halves| {
             abi::REGISTERS_PER_SM / (abi::MAX_THREADS_PER_BLOCK / halves) - abi::RESERVED_REGISTERS
         });
         let limit = limits.into_iter().find(|&limit| needed <= limit && !self.knows_block_size());
+        // With this few warps resident, one fewer costs more than slack can win.
+        let slack = if self.step(needed) >= FEW_WARPS { 0 } else { slack };
+        let x = std::env::var("WS_X").unwrap_or_default();
+        let slack = if x.contains('s') || x.contains('t') && needed <= 30 { 0 } else { slack };
         self.step(needed + slack).min(limit.unwrap_or(self.cap))
     }
 

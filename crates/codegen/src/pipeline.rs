@@ -59,6 +59,9 @@ const PASSES: &[Pass] = &[
         }
         job.structure = cfg::normalize_lowered(&mut job.function)
     }),
+    optional("promote", "keep a very small frame in registers", |job| {
+        optimize::promote_frame(&mut job.function, &job.structure)
+    }),
     required("ssa", "put values in SSA form", |job| {
         ssa::construct(&mut job.function, &job.structure)
     }),
@@ -78,6 +81,11 @@ const PASSES: &[Pass] = &[
     optional("if-convert", "replace short branches by guards and selects", |job| {
         if optimize::if_convert(&mut job.function) {
             job.structure = cfg::normalize(&mut job.function);
+            job.simplify();
+        }
+    }),
+    optional("unroll", "overlap the loads of a short loop's rounds", |job| {
+        if optimize::unroll_loops(&mut job.function, &job.structure) {
             job.simplify();
         }
     }),
@@ -105,6 +113,14 @@ const PASSES: &[Pass] = &[
     required("legalize", "fit operands to the machine's forms", |job| {
         select::legalize(&mut job.function);
         job.failure = register_limits::check_room(&job.function, job.budget.cap).err();
+    }),
+    optional("recompute", "compute cheap values again after the busiest loop", |job| {
+        if optimize::recompute_late(&mut job.function, &job.structure, job.budget) {
+            optimize::remove_dead_code(&mut job.function);
+        }
+    }),
+    optional("relieve", "reorder blocks that need too many registers", |job| {
+        schedule::relieve_blocks(&mut job.function, &job.structure, &mut job.budget)
     }),
     optional("hoist", "move invariants out of loops", |job| {
         optimize::hoist_invariants(&mut job.function, &job.structure, job.budget)

@@ -58,10 +58,18 @@ pub fn limits_at_entry(function: &Function, initial: u32) -> Option<Vec<u32>> {
 /// Refuses an instruction that needs more registers than may be named where it stands.
 pub fn check_room(function: &Function, initial: u32) -> Result<(), Error> {
     let limits = limits_at_entry(function, initial);
+    let most = limits.iter().flatten().copied().max().unwrap_or(initial);
     for (at, block) in function.blocks.iter().enumerate() {
         let mut limit = limits.as_ref().map_or(initial, |limits| limits[at]);
         for inst in &block.insts {
             limit = limit_set_by(function, inst).unwrap_or(limit);
+            if inst.is(Opcode::Usetmaxreg) && inst.mods.has(sass::mods::Release) && limit > most {
+                let [wanted, most] = [limit, most].map(|n| n + abi::RESERVED_REGISTERS);
+                let message = format!(
+                    "setmaxnreg.dec cannot lower the registers to {wanted}: a thread has at most {most}"
+                );
+                return Err(Error::new(message, Some(inst.origin)));
+            }
             if registers_needed(function, inst) > limit {
                 // XLA looks for these words.
                 let [has, needs] =

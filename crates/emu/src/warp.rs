@@ -1,6 +1,7 @@
 //! A warp's control state: the parts it has split into, and what brings them together again.
 //!
-//! Parts merge only when released by the same `BSYNC` or `WARPSYNC`, never by meeting at an address.
+//! Parts merge when released by the same `BSYNC` or `WARPSYNC`, and after a collective. They never
+//! merge by otherwise meeting at an address.
 //! The last ready part runs until it blocks, exits or yields.
 
 use crate::groups::Groups;
@@ -148,6 +149,17 @@ impl Warp {
     /// Lets every other part run first, but still holds up the barriers that it belongs to.
     pub fn pause(&mut self, part: usize) {
         self.parts[..=part].rotate_right(1);
+    }
+
+    /// Holds `lanes` back after a collective, with any ready threads at their addresses: on hardware,
+    /// groups with different masks may go on together from there.
+    pub fn linger(&mut self, lanes: u32) {
+        let ready = || self.parts.iter().filter(|part| part.state == State::Ready);
+        let is_joined =
+            |part: &&Part| ready().any(|other| other.lanes & lanes != 0 && other.pc == part.pc);
+        let all = ready().filter(is_joined).fold(0, |all, part| all | part.lanes);
+        self.wake(all, false);
+        self.parts.sort_by_key(|part| part.lanes & all == 0);
     }
 
     /// Takes `lanes` out of a convergence barrier. Threads outside their set, such as those in an

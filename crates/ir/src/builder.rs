@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use sass::mods::Compare;
+use sass::mods::{Absolute, Compare};
 use sass::{Mods, Opcode, sm90::abi};
 
 use crate::{BlockId, File, Function, Inst, Op, Operand};
+
+/// The most targets that a cubin can list for one branch.
+const MAX_TABLE: usize = 16_380;
 
 /// Appends instructions to a current block. A block that is never ended ends the thread, and
 /// blocks that cannot be reached are harmless.
@@ -149,14 +152,13 @@ impl Builder {
         self.switch_from(index, 0, targets);
     }
 
-    /// Goes to `targets[index - first]`: by a table while the bank has room, else by halving.
+    /// Goes to `targets[index - first]`: by one table, after halving what is too long for one.
     fn switch_from(&mut self, index: Operand, first: u32, targets: &[BlockId]) {
         if targets.iter().all(|&target| target == targets[0]) {
             self.function[self.current].succs = targets.first().into_iter().copied().collect();
             return;
         }
-        let start = self.function.jump_table.len();
-        if (start + targets.len()) * 4 > 1 << 16 || self.function.is_callee {
+        if targets.len() > MAX_TABLE || self.function.is_callee {
             let (low, high) = targets.split_at(targets.len() / 2);
             let (middle, sides) = (first + low.len() as u32, [self.new_block(), self.new_block()]);
             let is_low =
@@ -168,6 +170,11 @@ impl Builder {
             }
             return;
         }
+        let is_banked =
+            (self.function.jump_table.len() + targets.len()) * 4 <= abi::BANK_BYTES as usize;
+        let table =
+            if is_banked { &mut self.function.jump_table } else { &mut self.function.ladder };
+        let start = table.len();
         let mut succs = Vec::new();
         let mut positions = BTreeMap::new();
         for &target in targets {
@@ -175,14 +182,25 @@ impl Builder {
                 succs.push(target);
                 succs.len() as u32 - 1
             });
-            self.function.jump_table.push(position);
+            table.push(position);
         }
-        let skipped = Operand::imm(first.wrapping_mul(4).wrapping_neg());
-        let byte = self.word(Opcode::Imad, Mods::NONE, &[index, Operand::imm(4), skipped]);
-        let table = Operand::constant(abi::KERNEL_BANK, start as u16 * 4);
-        let offset = self.word(Opcode::Ldc, Mods::NONE, &[byte, table]);
+        let step = if is_banked { 4 } else { abi::INSTRUCTION_BYTES };
+        let skipped = Operand::imm(first.wrapping_mul(step).wrapping_neg());
+        let mut offset = self.word(Opcode::Imad, Mods::NONE, &[index, Operand::imm(step), skipped]);
+        if is_banked {
+            offset = self.word(
+                Opcode::Ldc,
+                Mods::NONE,
+                &[offset, Operand::constant(abi::KERNEL_BANK, start as u16 * 4)],
+            );
+        }
         let entries = [Operand::imm(start as u32), Operand::imm(targets.len() as u32)];
-        self.emit(Op::Switch, Mods::NONE, &[], &[offset, Operand::ZERO, entries[0], entries[1]]);
+        self.emit(
+            Op::Switch,
+            Mods::NONE.with_if(is_banked, Absolute),
+            &[],
+            &[offset, Operand::ZERO, entries[0], entries[1]],
+        );
         self.function[self.current].succs = succs;
     }
 }

@@ -73,6 +73,8 @@ pub struct Function {
     pub files: Vec<File>,
     /// The entries of all `Switch` tables, each a position among its block's successors.
     pub jump_table: Vec<u32>,
+    /// Likewise for the tables that the constant bank has no room for.
+    pub ladder: Vec<u32>,
     /// Words that the back end keeps in the kernel's constant bank, after the jump table.
     pub constants: Vec<u32>,
     /// Bytes of local variables, which lie upwards from [`Operand::FRAME`], aligned to 16.
@@ -102,6 +104,14 @@ impl Function {
 
     pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = BlockId> + use<> {
         (0..self.blocks.len() as u32).map(BlockId)
+    }
+
+    /// The entries of the table of a `Switch`.
+    pub fn table_of(&self, switch: &Inst) -> Option<&[u32]> {
+        let &[_, _, start, length] = self.operands.srcs(switch) else { return None };
+        let table =
+            if switch.mods.has(sass::mods::Absolute) { &self.jump_table } else { &self.ladder };
+        table.get(start.data as usize..)?.get(..length.data as usize)
     }
 
     pub fn inst_count(&self) -> usize {

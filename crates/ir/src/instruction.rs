@@ -29,8 +29,9 @@ pub enum Op {
     Reload,
     /// `[] <- [p]`. Ends a block: to its first successor if `p` holds, else to its second.
     Branch,
-    /// `[] <- [offset0, offset1, start, length]`. Ends a block: to the code offset that was read
-    /// from those entries of the function's jump table.
+    /// `[] <- [offset0, offset1, start, length]`. Ends a block. If `Absolute`, it goes to the code
+    /// offset that was read from those entries of the function's jump table. Otherwise it skips that
+    /// many bytes of a ladder of branches, which layout puts after it.
     Switch,
     /// `[d] <- [index]`: one of the function's references, which the loader fills in.
     Address,

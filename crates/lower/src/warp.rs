@@ -5,7 +5,8 @@
 //! together, and each must see only its own.
 //!
 //! Only the first instruction after the `Warpsync` is sure to see members that are at another
-//! statement. A group then runs alone, and that instruction must be enough to give its result.
+//! statement. It then serves one group, and must be enough to give its result: the back end makes
+//! the `is_one_group` that follows it true.
 
 use ir::Operand;
 use ptx::{Flag, Mode, Opcode as Ptx, Operation};

@@ -20,7 +20,9 @@ pub(super) fn check_edges(function: &Function, stage: Stage) -> Checked {
                 Some(known) => known.push(id),
             }
         }
-        if block.insts.iter().rev().skip(1).any(|inst| inst.is_terminator()) {
+        if stage < Stage::LaidOut
+            && block.insts.iter().rev().skip(1).any(|inst| inst.is_terminator())
+        {
             return fault("goes on after a terminator");
         }
         match block.insts.last().filter(|inst| inst.is_terminator()) {
@@ -32,11 +34,7 @@ pub(super) fn check_edges(function: &Function, stage: Stage) -> Checked {
                 return fault("returns, but has a successor");
             }
             Some(last) if last.op == Op::Switch => {
-                let &[_, _, start, length] = function.operands.srcs(last) else {
-                    return fault("ends in a switch that names no table");
-                };
-                let table = function.jump_table.get(start.data as usize..);
-                let entries = table.and_then(|table| table.get(..length.data as usize));
+                let entries = function.table_of(last);
                 if entries.is_none_or(|all| all.iter().any(|&at| at as usize >= block.succs.len()))
                 {
                     return fault("ends in a switch whose table does not match its successors");

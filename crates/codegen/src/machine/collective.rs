@@ -112,7 +112,10 @@ fn find_runs(function: &Function, id: BlockId) -> Vec<Range<usize>> {
             let mask = operands.srcs(inst)[0];
             let last = operation_of(function, insts, at).unwrap_or(at);
             // A reduction ends with the move of its result out of the scratch register.
-            let end = last + 1 + usize::from(insts[last].is(Opcode::Redux));
+            let end = match group_test_after(insts, last) {
+                Some(test) => test + 1,
+                None => last + 1 + usize::from(insts[last].is(Opcode::Redux)),
+            };
             match runs.last_mut() {
                 Some(run) if checked == Some(mask) => run.end = end,
                 _ => runs.push(at..end),
@@ -127,6 +130,14 @@ fn find_runs(function: &Function, id: BlockId) -> Vec<Range<usize>> {
         }
     }
     runs
+}
+
+/// Where a statement asks whether its `operation` saw one group alone, if it does.
+fn group_test_after(insts: &[Inst], operation: usize) -> Option<usize> {
+    let is_next = |&at: &usize| insts[at].is_exchange() || insts[at].is(Opcode::Warpsync);
+    (operation + 1..insts.len())
+        .find(is_next)
+        .filter(|&at| insts[at].is(Opcode::Match) && insts[at].origin == insts[operation].origin)
 }
 
 /// Branches to `slow` unless all that the masks of `sync` name are here or have exited.
@@ -156,6 +167,7 @@ fn slow_copy(
     let mut copy = Writer { operands, insts: Vec::new(), origin: 0, frame_offset };
     let (mut operation, mut mask) = (None, Operand::UNDEF);
     let mut insts = run.iter().enumerate();
+    let mut group_test = None;
     while let Some((at, inst)) = insts.next() {
         copy.origin = inst.origin;
         if is_collective_sync(inst) {
@@ -171,6 +183,11 @@ fn slow_copy(
             let last = if inst.is(Opcode::Redux) { insts.next() } else { None };
             let results = copy.operands.dsts(last.map_or(inst, |(_, mov)| mov)).to_vec();
             copy.meet(mask, Some(inst), &results);
+            group_test = group_test_after(run, at);
+        } else if group_test == Some(at) {
+            // A body serves one group, though several may leave it together.
+            let is_alone = copy.operands.dsts(inst)[1];
+            copy.copy_truth(is_alone, Operand::TRUE);
         } else {
             let inst = copy.operands.duplicate(inst);
             copy.insts.push(inst);

@@ -3,7 +3,7 @@
 
 use cubin::Uses;
 use ir::{Function, Inst, Kind, Op, Operand, Operands, address, product};
-use sass::mods::{NegateA, Sparse};
+use sass::mods::{Absolute, NegateA, Sparse};
 use sass::sm90::{self, abi};
 use sass::{Control, Instruction, Mods, Opcode, OperandKind};
 
@@ -65,7 +65,13 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
                 // A stall of zero drains the pipelines, which is the point of this instruction.
                 Op::Hw(Opcode::Errbar) => machine.control.stall = 0,
                 Op::Hw(Opcode::Exit) => code.exit_offsets.push(here),
+                Op::Switch if !inst.mods.has(Absolute) => {
+                    machine.srcs = [machine.srcs[0], relative(here + SIZE)].into_iter().collect();
+                    code.indirect_branches
+                        .push((here, (1..=srcs[3].data).map(|rung| here + rung * SIZE).collect()));
+                }
                 Op::Switch => {
+                    machine.mods = Mods::NONE;
                     machine.srcs = [machine.srcs[0], relative(0)].into_iter().collect();
                     let entries = srcs[2].data as usize..(srcs[2].data + srcs[3].data) as usize;
                     for entry in entries.clone() {

@@ -5,6 +5,7 @@
 //! target block by an immediate, and a block that does not end in a jump falls into the next. Linear.
 
 use ir::{BlockId, Effect, Function, Inst, Op, Operand};
+use sass::mods::Absolute;
 use sass::sm90::timing;
 use sass::{Mods, Opcode};
 
@@ -115,6 +116,17 @@ fn guard_short_edges(function: &mut Function, structure: &Structure, id: BlockId
 
 fn add_branches(function: &mut Function, id: BlockId) {
     let next = BlockId(id.0 + 1);
+    if let Some(&switch) =
+        function[id].insts.last().filter(|inst| inst.op == Op::Switch && !inst.mods.has(Absolute))
+    {
+        for entry in function.table_of(&switch).unwrap_or_default().to_vec() {
+            let target = Operand::imm(function[id].succs[entry as usize].0);
+            let rung =
+                function.operands.make(Opcode::Bra, Mods::NONE, &[], &[target], switch.origin);
+            function[id].insts.push(rung);
+        }
+        return;
+    }
     let Function { blocks, operands, last_exit, .. } = function;
     let block = &mut blocks[id.index()];
     let origin = block.insts.last().map_or(0, |inst| inst.origin);

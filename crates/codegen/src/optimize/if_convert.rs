@@ -89,27 +89,35 @@ fn cost(function: &Function, side: BlockId) -> Option<usize> {
     (total <= MAX_SIDE_COST).then_some(total)
 }
 
-fn move_under_guard(function: &mut Function, head: BlockId, mut inst: Inst, mut guard: Operand) {
+pub(super) fn move_under_guard(
+    function: &mut Function,
+    head: BlockId,
+    mut inst: Inst,
+    mut guard: Operand,
+) {
     if function.operands.effect(&inst) != Effect::Pure {
         let mut olds = vec![Operand::UNDEF; inst.dst_count()];
         if inst.is_guarded() {
             olds.copy_from_slice(function.operands.olds(&inst));
-            let srcs = [guard, function.operands.guard(&inst), Operand::TRUE];
-            guard = append(
-                function,
-                head,
-                File::Pred,
-                (Opcode::Plop3, Mods::of(Lut(truth_table::AND))),
-                srcs,
-                inst.origin,
-            );
+            guard = both(function, head, guard, function.operands.guard(&inst), inst.origin);
         }
         function.operands.set_guard(&mut inst, guard, &olds);
     }
     function[head].insts.push(inst);
 }
 
-fn select(
+pub(super) fn both(
+    function: &mut Function,
+    block: BlockId,
+    a: Operand,
+    b: Operand,
+    origin: u32,
+) -> Operand {
+    let and = (Opcode::Plop3, Mods::of(Lut(truth_table::AND)));
+    append(function, block, File::Pred, and, [a, b, Operand::TRUE], origin)
+}
+
+pub(super) fn select(
     function: &mut Function,
     head: BlockId,
     file: File,

@@ -28,7 +28,8 @@ pub struct Simplifier<'a> {
     is_rooted: Vec<bool>,
     structure: &'a Structure,
     replacements: Vec<Operand>,
-    table: Vec<u32>,
+    /// The numbers of earlier instructions, each with part of its hash.
+    table: Vec<(u32, u32)>,
     /// For each memory, the number of the first instruction since it last may have changed.
     loads_valid_from: [u32; 4],
     block: BlockId,
@@ -44,7 +45,10 @@ pub fn simplify(function: &mut Function, structure: &Structure) {
         is_rooted: vec![false; function.value_count()],
         structure,
         replacements: values.collect(),
-        table: vec![u32::MAX; (function.inst_count() * 2).next_power_of_two().clamp(64, MAX_TABLE)],
+        table: vec![
+            (u32::MAX, 0);
+            (function.inst_count() * 2).next_power_of_two().clamp(64, MAX_TABLE)
+        ],
         loads_valid_from: [0; 4],
         block: BlockId::ENTRY,
         output: Vec::new(),
@@ -204,29 +208,38 @@ impl Simplifier<'_> {
         let mask = self.table.len() - 1;
         let mut oldest = (hash >> 40) as usize & mask;
         for slot in (oldest..oldest + PROBES).map(|slot| slot & mask) {
-            let number = self.table[slot];
+            let (number, tag) = self.table[slot];
             let Some((earlier, block)) = self.definitions.numbered(number) else {
                 oldest = slot;
                 break;
             };
-            let is_same = (earlier.op, earlier.mods, earlier.fusable)
-                == (inst.op, inst.mods, inst.fusable)
+            let is_same = tag == (hash >> 8) as u32
+                && (earlier.op, earlier.mods, earlier.fusable)
+                    == (inst.op, inst.mods, inst.fusable)
                 && operands.srcs(earlier) == srcs
-                && operands
-                    .dsts(earlier)
-                    .iter()
-                    .map(|dst| dst.kind)
-                    .eq(dsts.iter().map(|dst| dst.kind));
+                && earlier.dst_count() == dsts.len()
+                && operands.dsts(earlier).iter().zip(dsts).all(|(theirs, ours)| {
+                    theirs.kind == ours.kind
+                        || [theirs.kind, ours.kind].contains(&Kind::Undef)
+                            && [theirs.kind, ours.kind].contains(&Kind::Pred)
+                });
             if is_same && self.structure.encloses(*block, self.block) && number >= since {
-                return Some(*earlier);
+                // A predicate that the earlier one dropped may be wanted after all.
+                let earlier = *earlier;
+                for at in 0..inst.dst_count() {
+                    let ours = self.function.operands.dsts(inst)[at];
+                    let theirs = &mut self.function.operands.dsts_mut(&earlier)[at];
+                    *theirs = if theirs.kind == Kind::Undef { ours } else { *theirs };
+                }
+                return Some(earlier);
             } else if is_same {
                 oldest = slot;
                 break;
-            } else if number < self.table[oldest] {
+            } else if number < self.table[oldest].0 {
                 oldest = slot;
             }
         }
-        self.table[oldest] = next;
+        self.table[oldest] = (next, (hash >> 8) as u32);
         None
     }
 }

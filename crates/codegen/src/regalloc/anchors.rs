@@ -19,7 +19,7 @@ use super::register_set::RegisterSet;
 use crate::register_limits::{FIRST_PRODUCT_REGISTER, limit_set_by};
 
 /// The costs of a register that is claimed now, and of one that will be while the value lives.
-const CLAIMED: u32 = 1000;
+pub const CLAIMED: u32 = 1000;
 const CLAIMED_LATER: u32 = 40;
 
 #[derive(Default)]

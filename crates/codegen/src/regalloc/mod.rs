@@ -69,16 +69,14 @@ pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) 
         });
     }
     let by_block = limits_at_entry(function, budget.cap);
-    // Wide tuples leave gaps, and a product's registers are taken for longer than they are live.
+    // A product's registers are taken for longer than they are live.
     let has_products =
         function.blocks.iter().flat_map(|block| &block.insts).any(ir::Inst::accumulates);
     let registers = allocate_file(function, structure, File::Gpr, |pressure| {
         let may_spill = pressure + TEMPORARIES > budget.cap || has_products || by_block.is_some();
         let reserved = (may_spill || has_frame).then_some(abi::STACK_REGISTER);
         Limits {
-            preferred: budget.step(
-                pressure + lost + reserved.is_some() as u32 + has_products as u32 * TEMPORARIES / 2,
-            ),
+            preferred: budget.step(pressure + lost + reserved.is_some() as u32),
             cap: budget.cap,
             reserved,
             may_spill,

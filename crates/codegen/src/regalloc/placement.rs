@@ -7,6 +7,7 @@
 use ir::Value;
 use sass::sm90::abi;
 
+use super::anchors::CLAIMED;
 use super::assign::{Allocator, NOWHERE, Tuple};
 use super::register_set::RegisterSet;
 
@@ -47,6 +48,10 @@ impl Allocator<'_> {
         while self.free & !held == RegisterSet::EMPTY && self.limits.preferred < self.limits.cap {
             self.extend_to(self.limits.preferred + abi::REGISTER_GRANULE);
         }
+        let is_claimed = |register| self.cost_of_claims(register, value) >= CLAIMED;
+        if self.anchors.top > 0 && (self.free & !held).iter().all(is_claimed) {
+            self.extend_to(self.limits.preferred + abi::REGISTER_GRANULE);
+        }
         let mut best = (u32::MAX, None);
         for register in (self.free & !held).iter() {
             let is_pair_free = self.free.contains(register ^ 1) && u32::from(register) < self.named;
@@ -58,7 +63,12 @@ impl Allocator<'_> {
                 break;
             }
         }
-        best.1
+        // A spill costs less than a wait for the product that has the register.
+        let is_spillable =
+            |register| self.anchor_of(self.occupants[register as usize]) != Some(register);
+        best.1.filter(|_| {
+            best.0 < CLAIMED || !(self.usable & !self.free & !held).iter().any(is_spillable)
+        })
     }
 
     /// The harm in keeping `value` in `register` from now on.

@@ -8,8 +8,9 @@
 mod graph;
 mod list;
 mod pressure;
+mod relieve;
 
-use ir::{File, Function, Value};
+use ir::{BlockId, File, Function, Value};
 use sass::sm90::abi;
 
 use crate::analysis::{Liveness, block_pressures};
@@ -19,12 +20,16 @@ use crate::register_limits::{limit_set_by, limits_at_entry};
 use graph::{Graph, Naming};
 use list::ListScheduler;
 use pressure::Pressure;
+use relieve::Reliever;
 
 const WINDOW: usize = 192;
 const WINDOW_AFTER_ALLOCATION: usize = 48;
 
 /// Registers that the scheduler leaves to the allocator, for aligning tuples.
 const ALIGNMENT_MARGIN: u32 = 2;
+
+/// With no more registers than this, a block keeps its order: its loads overlap as its author meant.
+const ROOMY: u32 = 62;
 
 fn is_worth_ordering(block: &ir::Block) -> bool {
     block.insts.len() > 2 && !block.cold && !crate::huge::is_huge(block)
@@ -36,22 +41,12 @@ pub fn schedule_values(function: &mut Function, structure: &Structure, budget: B
         return;
     }
     let liveness = Liveness::new(function, None);
+    let limits = limits_at_entry(function, budget.cap);
+    let mut graph = graph_of_values(function, structure, &liveness);
     let needed = block_pressures(function, &liveness, File::Gpr).into_iter().max().unwrap_or(0);
-    let target =
-        budget.step_with_slack(needed + 1, needed / 8 + ALIGNMENT_MARGIN) - 1 - ALIGNMENT_MARGIN;
+    let target = for_values(step_for(budget, needed));
     let mut pressure = Pressure::new(function, [target, abi::PREDICATES as u32 - 1]);
 
-    let limits = limits_at_entry(function, budget.cap);
-    let mut replaces = vec![Value::NONE; function.value_count()];
-    for header in function.block_ids().filter(|&id| structure.is_header(id)) {
-        let edge = liveness.edge_position(structure.latch(header));
-        for phi in &function[header].phis {
-            if let Some(next) = phi.args[edge].value() {
-                replaces[next.index()] = Value(phi.dst.data);
-            }
-        }
-    }
-    let mut graph = Graph::new(Naming::Values { replaces });
     let mut scheduler = ListScheduler::default();
     for id in function.block_ids() {
         if is_worth_ordering(&function[id]) {
@@ -59,8 +54,7 @@ pub fn schedule_values(function: &mut Function, structure: &Structure, budget: B
             pressure.start_block(function, id, &liveness);
             if let Some(limits) = &limits {
                 let set = function[id].insts.iter().filter_map(|inst| limit_set_by(function, inst));
-                pressure
-                    .limit_registers(set.fold(limits[id.index()], u32::min) - 1 - ALIGNMENT_MARGIN);
+                pressure.limit_registers(for_values(set.fold(limits[id.index()], u32::min)));
             }
 
             scheduler.run(
@@ -71,6 +65,62 @@ pub fn schedule_values(function: &mut Function, structure: &Structure, budget: B
                 WINDOW,
             );
         }
+    }
+}
+
+fn for_values(registers: u32) -> u32 {
+    registers - 1 - ALIGNMENT_MARGIN
+}
+
+fn step_for(budget: Budget, needed: u32) -> u32 {
+    budget.step_with_slack(needed + 1, needed / 8 + ALIGNMENT_MARGIN)
+}
+
+fn graph_of_values(function: &Function, structure: &Structure, liveness: &Liveness) -> Graph {
+    let mut replaces = vec![Value::NONE; function.value_count()];
+    for header in function.block_ids().filter(|&id| structure.is_header(id)) {
+        let edge = liveness.edge_position(structure.latch(header));
+        for phi in &function[header].phis {
+            if let Some(next) = phi.args[edge].value() {
+                replaces[next.index()] = Value(phi.dst.data);
+            }
+        }
+    }
+    Graph::new(Naming::Values { replaces })
+}
+
+/// Gives an order that needs fewer registers to the blocks that would spill, or alone cost occupancy.
+/// Needs legalised SSA.
+pub fn relieve_blocks(function: &mut Function, structure: &Structure, budget: &mut Budget) {
+    let liveness = Liveness::new(function, None);
+    let pressures = block_pressures(function, &liveness, File::Gpr);
+    let limits = limits_at_entry(function, budget.cap);
+    let cap_of = |id: BlockId| limits.as_ref().map_or(budget.cap, |limits| limits[id.index()]);
+    let mut step =
+        budget.step(if std::env::var("WS_X").is_ok_and(|x| x.contains('r')) { 255 } else { ROOMY });
+    let is_crowded = |id: &BlockId| pressures[id.index()] > for_values(step.min(cap_of(*id)));
+    let mut crowded: Vec<BlockId> = function.block_ids().filter(is_crowded).collect();
+    if !crowded.iter().any(|&id| is_worth_ordering(&function[id])) {
+        return;
+    }
+    crowded.sort_by_key(|id| std::cmp::Reverse(pressures[id.index()]));
+    let mut graph = graph_of_values(function, structure, &liveness);
+    let (mut reliever, mut proposals) = (Reliever::new(function), Vec::new());
+    for id in crowded {
+        let (mut needed, limit) = (pressures[id.index()], for_values(step.min(cap_of(id))));
+        if needed > limit && is_worth_ordering(&function[id]) {
+            graph.build(&function.operands, &function[id].insts);
+            if let Some((order, lower)) = reliever.propose(function, &liveness, id, &graph, limit) {
+                needed = lower;
+                proposals.push((id, order));
+            }
+        }
+        step = step.max(step_for(*budget, needed));
+    }
+    proposals.retain(|&(id, _)| pressures[id.index()] > for_values(step.min(cap_of(id))));
+    for (id, order) in proposals {
+        function[id].insts = order;
+        budget.floor = step;
     }
 }
 

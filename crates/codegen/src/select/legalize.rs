@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ir::{File, Function, Inst, Kind, Op, Operand, address, product};
-use sass::mods::{Bf16, Compare, Extended, Lut, Sparse, SrcType};
+use sass::mods::{Bf16, Compare, Extended, Lut, Sparse, SrcType, ZeroFill};
 use sass::sm90::{self, Accepts, abi};
 use sass::{Mods, Opcode, Swizzle};
 
@@ -112,6 +112,10 @@ impl Legalizer<'_> {
         let mut srcs = sources(&self.function.operands, &inst);
         let (op, mods) = match inst.op {
             Op::Copy => copy_form(&mut srcs),
+            // Until here, a last source says how many bytes the copy clears.
+            Op::Hw(Opcode::Ldgsts) => {
+                (inst.op, inst.mods.with_if(srcs.pop() != Some(ZERO), ZeroFill))
+            }
             Op::Hw(opcode) => arrange(opcode, inst.mods, &mut srcs),
             _ => (inst.op, inst.mods),
         };

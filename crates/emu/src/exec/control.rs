@@ -79,6 +79,7 @@ pub fn follow(flow: Flow, warp: &mut Warp, part: usize, executed: u32) -> Result
                 targets[lane] = target;
             }
             warp.branch(part, executed, &targets);
+            warp.linger(executed);
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use ir::{Operand, groups};
 use ptx::{CacheOp, Flag, Opcode as Ptx};
-use sass::mods::{Bypass, ZeroFill};
+use sass::mods::Bypass;
 use sass::{Mods, Opcode};
 
 use crate::atomic::{atom_op, atom_type};
@@ -18,10 +18,11 @@ impl Lowerer<'_> {
         let to = self.shared_address(&s.operands[0])?;
         let mut from = self.generic_address(s, &s.operands[1])?;
         let size = self.word(&s.operands[2]).data;
-        let mut mods = Mods::of(width(size, false))
+        let mods = Mods::of(width(size, false))
             .with(prefetch_size(s.modifiers))
             .with_if(s.modifiers.cache() == Some(CacheOp::Cg), Bypass);
         let has_rest = s.operands.len() > 3 + usize::from(s.modifiers.has(Flag::CacheHint));
+        let mut missing = ZERO;
         let reads = match has_rest.then(|| self.word(&s.operands[3])) {
             None => Operand::TRUE,
             Some(ignores) if matches!(ignores.kind, ir::Kind::Pred | ir::Kind::True) => {
@@ -29,14 +30,13 @@ impl Lowerer<'_> {
             }
             Some(given) => {
                 // The address's low bits, which alignment leaves free, count the bytes to clear.
-                let missing = self.b.sub(ZERO, given);
-                let missing = self.b.and(missing, imm(size - 1));
+                missing = self.b.sub(ZERO, given);
+                missing = self.b.and(missing, imm(size - 1));
                 from = self.b.add64(from, [missing, ZERO]);
-                mods = mods.with(ZeroFill);
                 self.b.nonzero(given)
             }
         };
-        self.effect(Opcode::Ldgsts, mods, &[from[0], from[1], ZERO, to, ZERO, reads]);
+        self.effect(Opcode::Ldgsts, mods, &[from[0], from[1], ZERO, to, ZERO, reads, missing]);
         Ok(())
     }
 
