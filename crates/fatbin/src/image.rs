@@ -16,6 +16,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn named(name: &str) -> Option<Kind> {
+        [Kind::Cubin, Kind::Ptx, Kind::Lto].into_iter().find(|kind| kind.name() == name)
+    }
+
     /// As NVIDIA's tools have it.
     pub fn name(self) -> &'static str {
         match self {

@@ -1,5 +1,6 @@
 //! The commands that make and examine binaries, as their users run them.
 
+mod builds;
 mod check;
 mod cuobjdump;
 mod damage;
@@ -7,6 +8,7 @@ mod diff;
 mod fatbinary;
 mod inspect;
 mod oracle;
+mod toolkit;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -60,6 +62,18 @@ impl Folder {
         fs::write(self.path(name), bytes).unwrap();
     }
 
+    fn script(&self, name: &str, body: &str) {
+        // Another thread's child could hold a file that we wrote open, and then it would not run.
+        self.write("script", format!("#!/bin/sh\nset -e\n{body}\n"));
+        self.tool("install", &format!("-D script {name}"));
+    }
+
+    fn edit(&self, name: &str, from: &str, to: &str) {
+        let text = String::from_utf8(self.read(name)).unwrap();
+        assert!(text.contains(from), "{text}");
+        self.write(name, text.replace(from, to));
+    }
+
     fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
     }
@@ -67,6 +81,7 @@ impl Folder {
     fn command(&self, program: impl AsRef<OsStr>, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command.env("CUDA_HOME", self.path("cuda")).env("XDG_CACHE_HOME", self.path("cache"));
         command
     }
 

@@ -11,9 +11,17 @@ pub fn is_pending() -> bool {
 }
 
 /// Runs `work` to its end. A signal that came meanwhile then has its usual effect.
-#[cfg(unix)]
-#[allow(unsafe_code, reason = "the standard library has no signals")]
 pub fn deferred<T>(work: impl FnOnce() -> T) -> T {
+    holding([libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGXFSZ], work)
+}
+
+/// As [`deferred`], for Ctrl-C alone.
+pub fn deferred_from_terminal<T>(work: impl FnOnce() -> T) -> T {
+    holding([libc::SIGINT], work)
+}
+
+#[allow(unsafe_code, reason = "the standard library has no signals")]
+fn holding<T, const N: usize>(signals: [libc::c_int; N], work: impl FnOnce() -> T) -> T {
     extern "C" fn note(signal: libc::c_int) {
         PENDING.store(signal, Ordering::Relaxed);
     }
@@ -26,7 +34,7 @@ pub fn deferred<T>(work: impl FnOnce() -> T) -> T {
         }
         (signal, before)
     };
-    let held = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGXFSZ].map(hold);
+    let held = signals.map(hold);
     let result = work();
     for (signal, before) in held {
         // SAFETY: this restores what the process had.
@@ -37,9 +45,4 @@ pub fn deferred<T>(work: impl FnOnce() -> T) -> T {
         unsafe { libc::raise(signal) };
     }
     result
-}
-
-#[cfg(not(unix))]
-pub fn deferred<T>(work: impl FnOnce() -> T) -> T {
-    work()
 }

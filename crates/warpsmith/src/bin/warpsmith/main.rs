@@ -11,7 +11,10 @@ mod fatbinary;
 mod files;
 mod interrupts;
 mod kernels;
+mod nvcc;
+mod nvlink;
 mod ptxas;
+mod toolkit;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
@@ -41,6 +44,10 @@ Commands:
   ptxas      Compile PTX to a cubin
   fatbinary  Bundle cubins and PTX into a fatbin; prune or recompress one
   cuobjdump  List, print or extract the device code in any binary
+  nvcc       Build CUDA C++, and stop on the way to let you edit PTX or machine code
+  resume     Finish a build that was stopped
+  exec       Run a command with Triton, PyTorch, JAX, CMake and make using warpsmith
+  toolkit    Make a drop-in CUDA toolkit that uses warpsmith
   inspect    Show a binary's images and kernels, and what deserves a look
   check      Fail unless a binary keeps some rules
   diff       Compare two builds kernel by kernel
@@ -61,6 +68,7 @@ fn main() {
             "ptxas fatal   : Internal error in warpsmith {VERSION}\n{panic}\n\
              This is a bug in warpsmith. Please report it, with the input and the command line.\n"
         ));
+        toolkit::journal::record(toolkit::journal::Entry::Failed("internal error"));
         let trace = std::backtrace::Backtrace::capture();
         if trace.status() == std::backtrace::BacktraceStatus::Captured {
             complain(&trace.to_string());
@@ -72,14 +80,20 @@ fn main() {
 
 fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
     let program = arguments.next().unwrap_or_default();
-    if let Some(tool) = Path::new(&program).file_stem().and_then(drop_in) {
-        return tool(arguments.collect());
+    let (link, name) = (Path::new(&program), Path::new(&program).file_stem().unwrap_or_default());
+    if let Some(tool) = drop_in(name) {
+        let arguments: Vec<_> = arguments.collect();
+        let forwarded = toolkit::fallback::forward(link, &name.to_string_lossy(), &arguments);
+        return forwarded.unwrap_or_else(|| tool(arguments));
     }
     let command = arguments.next().unwrap_or_default();
     if let Some(tool) = drop_in(&command) {
         return tool(arguments.collect());
     }
     match command.to_string_lossy().as_ref() {
+        "resume" => nvcc::resume::run(arguments.collect()),
+        "exec" => toolkit::exec::run(arguments.collect()),
+        "toolkit" => toolkit::run(arguments.collect()),
         name @ ("inspect" | "check" | "diff") => examine::run(name, arguments.collect()),
         name @ ("run" | "verify") => kernels::run(name, arguments.collect()),
         "" | "help" | "--help" | "-h" => print(USAGE),
@@ -95,6 +109,8 @@ fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
 fn drop_in(name: &OsStr) -> Option<fn(Vec<OsString>) -> i32> {
     Some(match name.to_str()? {
         "ptxas" => ptxas::run,
+        "nvcc" => nvcc::run,
+        "nvlink" => nvlink::run,
         "fatbinary" => fatbinary::run,
         "cuobjdump" => cuobjdump::run,
         _ => return None,

@@ -168,10 +168,6 @@ impl Request {
     }
 }
 
-fn kind_named(name: &str) -> Option<Kind> {
-    [Kind::Cubin, Kind::Ptx, Kind::Lto].into_iter().find(|kind| kind.name() == name)
-}
-
 /// Reads `sm_90`, `compute_90` or `lto_90`.
 fn profile(text: &str) -> Option<(Kind, Arch)> {
     let kind = match text.split_once('_')?.0 {
@@ -189,7 +185,7 @@ impl Source {
         let (mut kind, mut arch, mut path) = (None, None, None::<String>);
         for field in spec.split(',') {
             match (field.split_once('='), &mut path) {
-                (Some(("kind", name)), _) => kind = kind_named(name),
+                (Some(("kind", name)), _) => kind = Kind::named(name),
                 (Some(("sm", name)), _) => arch = Arch::parse(name),
                 (Some(("profile", name)), _) => (kind, arch) = profile(name).unzip(),
                 (Some(("file", name)), None) => path = Some(name.to_owned()),
@@ -209,7 +205,7 @@ impl Source {
 impl Wanted {
     fn parse(word: &str) -> Option<Wanted> {
         let one = profile(word).map(|(kind, arch)| Wanted(kind, Some(arch)));
-        one.or(kind_named(word).map(|kind| Wanted(kind, None)))
+        one.or(Kind::named(word).map(|kind| Wanted(kind, None)))
     }
 
     pub fn matches(&self, kind: Kind, arch: Arch) -> bool {

@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use warpsmith::Error;
 
+use crate::toolkit::journal::{self, Entry};
 use crate::{FAILURE, arguments, files, print};
 use host::CommandHost;
 use options::{Query, Request};
@@ -24,6 +25,7 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
     let request = match Request::parse(arguments) {
         Ok(request) => request,
         Err(message) => {
+            journal::record(Entry::Failed(&message));
             crate::complain(&report::line("fatal", &message));
             return FAILURE;
         }

@@ -8,12 +8,14 @@ use warpsmith::{Diagnostic, FunctionReport, KernelReport, Output, Severity};
 
 use super::Request;
 use crate::FAILURE;
+use crate::toolkit::journal::{self, Entry};
 
 /// Collects the messages, so that they go out in one write.
 pub struct Report<'a> {
     request: &'a Request,
     text: String,
     failed: bool,
+    kernels: Option<usize>,
 }
 
 /// A message that names no place.
@@ -28,7 +30,7 @@ pub fn shown(path: &Path) -> String {
 
 impl<'a> Report<'a> {
     pub fn new(request: &'a Request) -> Self {
-        let mut report = Self { request, text: String::new(), failed: false };
+        let mut report = Self { request, text: String::new(), failed: false, kernels: None };
         for warning in &request.warnings {
             report.warning(warning);
         }
@@ -42,6 +44,13 @@ impl<'a> Report<'a> {
     /// Prints everything, and gives the exit status.
     pub fn finish(self) -> i32 {
         crate::complain(&self.text);
+        // XLA asks which PTX we know by passing a string that must fail.
+        if self.failed && !self.request.files.is_empty() {
+            let is_error = |line: &&str| line.contains("error   :") || line.contains("fatal   :");
+            journal::record(Entry::Failed(self.text.lines().find(is_error).unwrap_or_default()));
+        } else if let Some(kernels) = self.kernels {
+            journal::record(Entry::Compiled { kernels });
+        }
         if self.failed { FAILURE } else { 0 }
     }
 
@@ -96,6 +105,7 @@ impl<'a> Report<'a> {
     }
 
     pub fn output(&mut self, output: &Output) {
+        self.kernels = Some(output.kernels.len());
         self.text(&output.dumps);
         self.diagnostics(&output.warnings);
         let kernels = output.kernels.iter().map(Frame::of_kernel);

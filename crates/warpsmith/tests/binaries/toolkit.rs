@@ -1,0 +1,68 @@
+//! `warpsmith toolkit` and `exec`, and the fallback to NVIDIA's tools.
+
+use crate::{Folder, PROGRAM, outcome};
+
+/// A toolkit whose ptxas says what it was asked.
+fn with_stand_ins() -> Folder {
+    let folder = Folder::new();
+    folder.script("cuda/bin/ptxas", r#"echo theirs "$@""#);
+    folder.script("cuda/bin/nvcc", "");
+    folder.script("cuda/lib/libcudart.so", "");
+    folder.write("cuda/bin/nvcc.profile", "");
+    folder
+}
+
+#[test]
+fn only_foreign_targets_go_to_nvidias_ptxas() {
+    let folder = with_stand_ins();
+    for _ in 0..2 {
+        folder.ok("toolkit mine");
+    }
+    assert!(
+        folder.path("mine/bin/nvcc").exists() && folder.path("mine/lib64/libcudart.so").exists()
+    );
+    let ptxas = folder.path("mine/bin/ptxas");
+    assert_eq!(folder.tool(&ptxas, "-arch=sm_80 --gpu-name sm_90a k.ptx"), "");
+    assert_eq!(folder.tool(&ptxas, "--gpu-name sm_80 k.ptx"), "theirs --gpu-name sm_80 k.ptx\n");
+
+    let forbidden =
+        outcome(folder.command(&ptxas, "-arch=sm_80").env("WARPSMITH_NO_FALLBACK", "1"));
+    assert_eq!((forbidden.status, forbidden.stdout.as_str()), (255, ""));
+    assert!(forbidden.stderr.contains("does not compile sm_80"), "{forbidden:?}");
+    folder.refused("ptxas -arch=sm_80 k.ptx", 255, "sm_80");
+    folder.refused("toolkit cuda", 2, "cuda is not empty");
+}
+
+#[test]
+fn exec_counts_what_was_compiled_and_keeps_the_status() {
+    let folder = with_stand_ins();
+    folder.write("bad.ptx", crate::ptx().replace("bar.sync", "bar.sink"));
+    let script = r#"ptxas -arch=sm_90 k.ptx; "$TRITON_PTXAS_BLACKWELL_PATH" -arch=sm_90a k.ptx
+        "$CUDA_ROOT/bin/ptxas" -arch=sm_90 bad.ptx; ptxas --input-as-string ".version 99.99"
+        ptxas -arch=sm_75 k.ptx; exit 3"#;
+    let outcome = outcome(folder.command(PROGRAM, "exec -- sh -c").arg(script));
+    let summary = "warpsmith: compiled 4 kernels in 2 files; 1 failed; \
+                   1 step for other targets went to NVIDIA's tools\n  ptxas bad.ptx, line 9; error";
+    assert!(outcome.status == 3 && outcome.stderr.contains(summary), "{outcome:?}");
+    folder.refused("exec true", 0, "Nothing called ptxas");
+    folder.refused("exec ./none", 127, "cannot run ./none");
+}
+
+#[test]
+fn the_link_step_refuses_relocatable_code() {
+    let folder = Folder::new();
+    if !folder.host_object("") {
+        return;
+    }
+    let link = "nvlink -m64 --arch=sm_90 --register-link-binaries=r.c -L. -lcudadevrt -o l.cubin";
+    folder.ok(&format!("{link} k.o"));
+    assert_eq!(folder.read("r.c"), b"#define NUM_PRELINKED_OBJECTS 0\n");
+    assert!(cubin::read(&folder.read("l.cubin")).unwrap().kernels.is_empty());
+
+    folder.ok("fatbinary --device-c --embedded-fatbin=rdc.cpp k.fatbin");
+    folder.tool("cc", "-c rdc.cpp");
+    folder.tool("ar", "rc librdc.a rdc.o");
+    for input in ["rdc.o", "-lrdc", "k.cubin"] {
+        folder.refused(&format!("{link} k.o {input}"), 255, "cannot link device code");
+    }
+}
