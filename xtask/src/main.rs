@@ -5,6 +5,7 @@ mod fuzz;
 mod growth;
 mod hazards;
 mod latencies;
+mod listings;
 mod mutants;
 
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ fn main() -> ExitCode {
         .subcommand(growth::giant_command())
         .subcommand(hazards::command())
         .subcommand(latencies::command())
+        .subcommand(listings::command())
         .subcommand(mutants::command())
         .get_matches();
     let outcome = match matches.subcommand() {
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
         Some(("giant", arguments)) => growth::write_giant(arguments),
         Some(("hazards", arguments)) => hazards::run(arguments),
         Some(("latencies", arguments)) => latencies::run(arguments),
+        Some(("listings", arguments)) => listings::run(arguments),
         Some(("mutants", arguments)) => mutants::run(arguments),
         _ => unreachable!("clap requires one of the subcommands"),
     };

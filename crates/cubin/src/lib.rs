@@ -10,7 +10,7 @@
 mod arch;
 mod calls;
 mod container;
-mod format;
+pub mod format;
 mod graph;
 mod info;
 mod model;

@@ -361,7 +361,7 @@ opcodes! {
     /// `[(uniform p)] <- [registers Imm]`: `setmaxnreg`. `p` says that a request was met. `Release`.
     Usetmaxreg "USETMAXREG",
 
-    /// `[d, more, (resident p)] <- [coordinates, parameters, header UReg, index Imm]`: samples a texture.
+    /// `[d, more, (resident p)] <- [coordinates, parameters, header ur64, index Imm]`: samples a texture.
     /// `d` takes two of the `Components` and `more` the rest. `parameters` holds those in use of the
     /// level, the offsets, the depth and the sample, or is RZ. `Geometry`, `Level`, `DstType` `F32` or
     /// `F16`, `TexelOffset`, `DepthCompare`, `Eviction`, `NoDependents`.
@@ -372,7 +372,7 @@ opcodes! {
     Tld4 "TLD4",
     /// As `Tex`, with gradients as the parameters. The offsets go with the coordinates.
     Txd "TXD",
-    /// `[d, more] <- [level, header UReg, index Imm]`; `TextureQuery`, `Components`.
+    /// `[d, more] <- [level, header ur64, index Imm]`; `TextureQuery`, `Components`.
     Txq "TXQ",
     /// `[d, (resident p)] <- [coordinates, header UReg, index Imm]`: reads a surface. `Geometry`,
     /// `Width`, `ByteAddress` or `Formatted`, `Border`, `Order`, `Scope`, `Eviction`.

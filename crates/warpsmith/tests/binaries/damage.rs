@@ -2,8 +2,14 @@
 
 use crate::{Folder, PROGRAM};
 
-const COMMANDS: [&str; 5] =
-    ["cuobjdump -xelf all", "cuobjdump -res-usage", "inspect", "check --no-spills", "diff k.cubin"];
+const COMMANDS: [&str; 6] = [
+    "cuobjdump -xelf all",
+    "cuobjdump -res-usage",
+    "nvdisasm",
+    "inspect",
+    "check --no-spills",
+    "diff k.cubin",
+];
 const MEMORY_KIB: u32 = 200_000;
 /// Where the first entry of a fatbin claims its unpacked size.
 const CLAIM: usize = 16 + 56;

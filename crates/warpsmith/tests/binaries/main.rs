@@ -1,12 +1,14 @@
 //! The commands that make and examine binaries, as their users run them.
 
 mod builds;
+mod asm;
 mod check;
 mod cuobjdump;
 mod damage;
 mod diff;
 mod fatbinary;
 mod inspect;
+mod nvdisasm;
 mod oracle;
 mod toolkit;
 

@@ -1,4 +1,4 @@
-//! Textures and surfaces. Each names its header by a uniform register and a small index.
+//! Textures and surfaces. Each names its header by uniform registers and a small index.
 
 use super::memory::{EVICTION, INTEGER_OP, ORDER, REDUCING_OP, WIDTH, legal_atomic, writable};
 use super::*;
@@ -44,7 +44,7 @@ const COORDINATES: Slot = SOURCE.span(Span::Of(coordinates));
 const PARAMETERS: Slot = reg(32).span(Span::Of(parameters)).or(Operand::RZ).quiet();
 const HEADER: Slot = slot(Place::NonzeroUReg(40));
 const INDEX: Slot = unsigned(46, 8);
-const SAMPLED: &[Slot] = &[COORDINATES, PARAMETERS, HEADER, INDEX];
+const SAMPLED: &[Slot] = &[COORDINATES, PARAMETERS, HEADER.pair(), INDEX];
 
 const HALVES: Field = flag!(79: DstType::F16, ".F16.RN");
 const AOFFI: Field = flag!(76: TexelOffset, ".AOFFI");
@@ -137,11 +137,11 @@ pub(super) const FORMS: &[Form] = &[
                 coordinates(mods) + u8::from(mods.has(TexelOffset) && matches!(mods.get(), Geometry::D1 | Geometry::D2))
             })),
             reg(32).span(Span::Of(gradients)),
-            HEADER,
+            HEADER.pair(),
             INDEX,
         ]),
     form(Txq, 0xf6f).fixed(91, 1).syntax("d1 d0 s0 m0 s1 s2 m1")
-        .operands(&[FIRST, SECOND], &[reg(24), HEADER, INDEX])
+        .operands(&[FIRST, SECOND], &[reg(24), HEADER.pair(), INDEX])
         .mods(&[
             NODEP,
             field!(62:

@@ -3,6 +3,7 @@
 #[cfg(target_os = "linux")]
 mod allocator;
 mod arguments;
+mod assembler;
 mod binaries;
 mod commands;
 mod cuobjdump;
@@ -13,6 +14,7 @@ mod interrupts;
 mod kernels;
 mod nvcc;
 mod nvlink;
+mod nvdisasm;
 mod ptxas;
 mod toolkit;
 
@@ -44,6 +46,8 @@ Commands:
   ptxas      Compile PTX to a cubin
   fatbinary  Bundle cubins and PTX into a fatbin; prune or recompress one
   cuobjdump  List, print or extract the device code in any binary
+  nvdisasm   Show machine code, with source lines, life ranges or as a graph
+  asm        Turn a cubin into text that can be edited, and back
   nvcc       Build CUDA C++, and stop on the way to let you edit PTX or machine code
   resume     Finish a build that was stopped
   exec       Run a command with Triton, PyTorch, JAX, CMake and make using warpsmith
@@ -96,6 +100,7 @@ fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         "toolkit" => toolkit::run(arguments.collect()),
         name @ ("inspect" | "check" | "diff") => examine::run(name, arguments.collect()),
         name @ ("run" | "verify") => kernels::run(name, arguments.collect()),
+        "asm" => assembler::run(arguments.collect()),
         "" | "help" | "--help" | "-h" => print(USAGE),
         "--version" | "-V" => print(&format!("warpsmith {VERSION}\n")),
         unknown => {
@@ -113,6 +118,7 @@ fn drop_in(name: &OsStr) -> Option<fn(Vec<OsString>) -> i32> {
         "nvlink" => nvlink::run,
         "fatbinary" => fatbinary::run,
         "cuobjdump" => cuobjdump::run,
+        "nvdisasm" => nvdisasm::run,
         _ => return None,
     })
 }

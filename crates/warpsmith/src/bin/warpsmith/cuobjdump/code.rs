@@ -3,34 +3,26 @@
 use std::io::{self, Write};
 
 use cubin::raw::{Cubin, Resources};
-use sass::sm90;
 
 use crate::binaries::Output;
 
 /// The architecture whose instructions we can name.
-pub const KNOWN: u32 = 90;
+pub const KNOWN: u32 = listing::KNOWN_ARCH;
 
 pub fn listing(cubin: &Cubin, functions: &[&Resources], out: &mut Output) -> io::Result<()> {
     let arch = cubin.arch;
     writeln!(out, "\n\tcode for {arch}\n\t.target\t{arch}\n")?;
     let exact = if arch.suffix() == "a" { "EF_CUDA_ACCELERATORS " } else { "" };
     let source = cubin.ptx_target().unwrap_or(KNOWN);
-    for function in functions {
+    let options = listing::Options { encodings: true, ..listing::Options::default() };
+    let dump = listing::Dump::new(functions.iter().map(|function| function.code.data), 0, &options);
+    for (index, function) in functions.iter().enumerate() {
         writeln!(out, "\t\tFunction : {}", function.name)?;
         writeln!(
             out,
             "\t.headerflags\t@\"{exact}EF_CUDA_SM90 EF_CUDA_VIRTUAL_SM(EF_CUDA_SM{source})\""
         )?;
-        for (offset, word) in (0..).step_by(16).zip(function.code.data.as_chunks().0) {
-            let word = u128::from_le_bytes(*word);
-            let (low, high) = (word as u64, (word >> 64) as u64);
-            let text = match sm90::decode(word) {
-                Ok(instruction) => format!("{} ;", sm90::print(&instruction, offset)),
-                Err(_) => format!(".dword {low:#018x}, {high:#018x} ;"),
-            };
-            writeln!(out, "        /*{offset:04x}*/ {:18}{text:<48} /* {low:#018x} */", "")?;
-            writeln!(out, "{:84}/* {high:#018x} */", "")?;
-        }
+        dump.write(index, out)?;
         writeln!(out, "\t\t..........\n\n")?;
     }
     Ok(())
