@@ -37,6 +37,8 @@ struct Pending {
     /// The sources that it may not have read, and the results that it may not have written.
     reads: RegisterSet,
     writes: RegisterSet,
+    /// Those of the results that are there once it has read.
+    early: RegisterSet,
     read_scoreboard: Option<u8>,
     write_scoreboard: Option<u8>,
     /// Whether a wait for it came too early to see the scoreboard raised.
@@ -112,6 +114,7 @@ impl Timeline {
                 path: active,
                 reads: queue.late_sources(reads),
                 writes,
+                early: latency::early_results(instruction, writes),
                 read_scoreboard: control.read_scoreboard,
                 write_scoreboard: control.write_scoreboard,
                 missed: false,
@@ -194,6 +197,7 @@ impl Timeline {
             let written = written || follows(&has_written, writer);
             if read || written || follows(&has_read, reader) {
                 (pending.reads, pending.read_scoreboard) = (RegisterSet::default(), None);
+                pending.writes = pending.writes - pending.early;
             }
             if written {
                 (pending.writes, pending.write_scoreboard) = (RegisterSet::default(), None);

@@ -149,6 +149,14 @@ pub fn is_warpgroup_product(opcode: Opcode) -> bool {
     matches!(opcode, Opcode::Hgmma | Opcode::Qgmma | Opcode::Igmma | Opcode::Bgmma)
 }
 
+/// The results that are there once the sources are read: whether a generic atomic was possible.
+pub fn early_results(instruction: &Instruction, results: RegisterSet) -> RegisterSet {
+    match instruction.opcode {
+        Opcode::Atom => results - results.without_predicates(),
+        _ => RegisterSet::default(),
+    }
+}
+
 /// What a `DEPBAR` waits for: pairs of a mask of scoreboards and how many raises of each may remain.
 pub fn explicit_waits(instruction: &Instruction) -> [(u8, u8); 2] {
     let source = |index: usize| match instruction.srcs.get(index).map(|operand| operand.kind) {

@@ -35,7 +35,12 @@ impl<'f> Batch<'f> {
 
 /// Compiles with warpsmith.
 pub fn compile(ptx: &str) -> Result<Vec<u8>> {
+    compile_for(ptx, "sm_90")
+}
+
+pub fn compile_for(ptx: &str, arch: &str) -> Result<Vec<u8>> {
     let mut options = warpsmith::Options::default();
+    options.arch = warpsmith::Arch::from_name(arch).ok_or("no such architecture")?;
     options.verify = true;
     options.threads = Some(NonZeroUsize::MIN);
     warpsmith::compile(ptx, &options).map(|output| output.cubin).map_err(|error| error.to_string())
@@ -43,9 +48,13 @@ pub fn compile(ptx: &str) -> Result<Vec<u8>> {
 
 /// Compiles with another assembler.
 pub fn assemble(assembler: &Assembler, ptx: &str) -> Result<Vec<u8>> {
+    assemble_for(assembler, ptx, "sm_90")
+}
+
+pub fn assemble_for(assembler: &Assembler, ptx: &str, arch: &str) -> Result<Vec<u8>> {
     let file = tempfile::NamedTempFile::with_suffix(".ptx").map_err(|error| error.to_string())?;
     std::fs::write(&file, ptx).map_err(|error| error.to_string())?;
-    assembler.assemble(file.path(), "sm_90")
+    assembler.assemble(file.path(), arch)
 }
 
 /// Runs `produce` for each item on every core, and `consume` on this thread, in any order.

@@ -2,7 +2,8 @@
 //!
 //! On a GPU, warpsmith's code is compared with the interpreter and with NVIDIA's ptxas, and the
 //! hardware's answers are recorded in `digest.txt`. Without one, `cargo test` holds the interpreter,
-//! and warpsmith's code in the emulator, to that record.
+//! and warpsmith's code in the emulator, to that record. The forms in `tensor.txt`, which need
+//! whole warps and shared memory, are tested in the same way by [`tensor`].
 
 mod approximate;
 mod batch;
@@ -16,6 +17,7 @@ mod ptxas_bugs;
 mod rounding;
 mod sweep;
 mod table;
+pub mod tensor;
 
 use std::path::PathBuf;
 
@@ -54,6 +56,17 @@ pub fn command() -> Command {
                 .conflicts_with("emulator"),
             switch("emulator", "Use the emulator in place of a GPU"),
         ]);
+    let tensor = Command::new("tensor")
+        .about("Compare as `compare` does, for the tensor and asynchronous forms")
+        .args([
+            only.clone(),
+            ptxas.clone(),
+            option("record", "FILE", "Write the answers, as in crates/forms/tensor-digest.txt")
+                .value_parser(value_parser!(PathBuf))
+                .conflicts_with("emulator"),
+            switch("emulator", "Use the emulator in place of a GPU"),
+            switch("print", "Print the kernels instead"),
+        ]);
     let sweep = Command::new("sweep")
         .about("Compare with ptxas on all 2^32 inputs of each form with one f32 source, on a GPU")
         .args([only.clone(), ptxas]);
@@ -62,6 +75,7 @@ pub fn command() -> Command {
         .subcommand_required(true)
         .subcommands([
             compare,
+            tensor,
             sweep,
             Command::new("ptx").about("Print the kernels that test the forms").arg(only),
             Command::new("table").about("Print docs/ptx-support.md"),
@@ -71,6 +85,9 @@ pub fn command() -> Command {
 /// Runs the command, and says whether everything passed.
 pub fn run(matches: &ArgMatches) -> Result<bool> {
     let (name, matches) = matches.subcommand().expect("clap requires one");
+    if name == "tensor" {
+        return run_tensor(matches);
+    }
     let mut forms = all_forms();
     if let Ok(Some(only)) = matches.try_get_many::<String>("only") {
         forms.retain(|form| only.clone().any(|text| form.text.contains(text)));
@@ -96,4 +113,21 @@ pub fn run(matches: &ArgMatches) -> Result<bool> {
         _ => print!("{}", support_table(&forms)),
     }
     Ok(true)
+}
+
+fn run_tensor(matches: &ArgMatches) -> Result<bool> {
+    let mut forms = tensor::tensor_forms();
+    if let Some(only) = matches.get_many::<String>("only") {
+        forms.retain(|form| only.clone().any(|text| form.text.contains(text)));
+    }
+    if forms.is_empty() {
+        return Err("no form matches --only".to_owned());
+    }
+    if matches.get_flag("print") {
+        forms.iter().for_each(|form| print!("// {}\n{}", form.text, form.ptx()));
+        return Ok(true);
+    }
+    let ptxas = Assembler::new(matches.get_one::<String>("ptxas").expect("it has a default"), &[]);
+    let record = matches.get_one::<PathBuf>("record").map(PathBuf::as_path);
+    tensor::compare(&forms, &ptxas, matches.get_flag("emulator"), record)
 }

@@ -47,13 +47,13 @@ pub enum Place {
     Table,
 }
 
-/// Every choice among the alternatives in parentheses.
-fn expand(pattern: &str) -> Vec<String> {
-    let Some((before, rest)) = pattern.split_once('(') else { return vec![pattern.to_owned()] };
-    let (choices, after) = rest.split_once(')').expect("parentheses in forms.txt are closed");
-    let tails = expand(after);
-    let with = |choice| tails.iter().map(move |tail| format!("{before}{choice}{tail}"));
-    choices.split('|').flat_map(with).collect()
+/// Every choice among the alternatives in parentheses, which may nest.
+pub fn expand(pattern: &str) -> Vec<String> {
+    let Some((before, rest)) = pattern.split_once(')') else { return vec![pattern.to_owned()] };
+    let (before, choices) = before.rsplit_once('(').expect("parentheses in a list are balanced");
+    let mut seen = HashSet::new();
+    let texts = choices.split('|').flat_map(|choice| expand(&format!("{before}{choice}{rest}")));
+    texts.filter(|text| seen.insert(text.clone())).collect()
 }
 
 impl Form {

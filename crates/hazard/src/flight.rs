@@ -235,12 +235,19 @@ impl Flight {
             pending.raise(control.read_scoreboard, shows && !pending.is_write);
         };
         self.pending.iter_mut().for_each(|old| raise(old, old.precedes(queue)));
-        for (is_write, registers) in
-            [(false, queue.late_sources(accesses.reads)), (true, accesses.writes)]
-        {
+        let early = latency::early_results(issue.instruction, accesses.writes);
+        for (is_write, is_early, registers) in [
+            (false, false, queue.late_sources(accesses.reads)),
+            (true, false, accesses.writes - early),
+            (true, true, early),
+        ] {
+            if registers.is_empty() {
+                continue;
+            }
             let raises = [0; SCOREBOARDS];
             let mut new = Pending { pc, is_write, queue, guard, registers, raises, unseen: 0 };
             raise(&mut new, true);
+            new.raise(control.read_scoreboard.filter(|_| is_early), true);
             self.add(new);
         }
     }

@@ -16,7 +16,7 @@ macro_rules! words {
                 match self { $(Self::$variant => $text,)* }
             }
 
-            pub(crate) fn from_name(word: &str) -> Option<Self> {
+            pub fn from_name(word: &str) -> Option<Self> {
                 match word { $($text => Some(Self::$variant),)* _ => None }
             }
         }

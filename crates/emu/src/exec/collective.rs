@@ -4,7 +4,7 @@
 
 use std::array::from_fn;
 
-use sass::mods::{ReduxOp, ShflMode, Signed, VoteMode, Width};
+use sass::mods::{BoolOp, ReduxOp, ShflMode, Signed, VoteMode, Width};
 use sass::sm90::abi;
 use sass::{Opcode, SpecialReg};
 
@@ -60,9 +60,10 @@ impl Step<'_> {
 
     pub(super) fn r2ur(&mut self) -> Result {
         let (a, first) = (self.raw(0), self.first_lane());
-        let other = lanes_of(self.lanes()).find(|&lane| a[lane] != a[first]);
-        self.set_predicate(1, |_| other.is_some());
-        if let Some(lane) = other
+        let others = lanes_where(self.lanes(), |lane| a[lane] != a[first]);
+        let earlier = if self.has(BoolOp::Or) { self.truth(self.instruction.dsts[1]).0 } else { 0 };
+        self.set_predicate(1, |lane| has_lane(others | earlier, lane));
+        if let Some(lane) = lanes_of(others).next()
             && !self.keeps_predicate(1)
         {
             fail!(Divergence, "lane {first} holds {:#x} but lane {lane} {:#x}", a[first], a[lane]);

@@ -53,11 +53,12 @@ impl Step<'_, '_, '_> {
         if self.modifiers.has(Flag::Sat) {
             return saturate(number(a, ty) + sign * number(b, ty), ty.bits(), true);
         }
-        let carry = matches!(self.opcode, Addc | Subc | Madc) && self.thread.carry;
+        // The flag is clear after a borrow, which shows where additions and subtractions mix.
+        let carry = matches!(self.opcode, Addc | Subc | Madc) && self.thread.carry == (sign > 0);
         let [a, b] = [a, b].map(|value| extend(value, ty.bits(), false));
         let sum = a + sign * (b + i128::from(carry));
         if self.modifiers.has(Flag::Cc) {
-            self.thread.carry = sum >> ty.bits() != 0;
+            self.thread.carry = (sum >> ty.bits() != 0) == (sign > 0);
         }
         sum
     }
