@@ -95,7 +95,7 @@ impl Builder<'_, '_> {
     /// A name that is not in the section is the empty string at its end.
     fn name_at(&mut self, label: &str, offset: u64) -> u32 {
         let strings = &self.module.debug_strings;
-        let start = if label == ".debug_str" { Some(&0) } else { strings.labels.get(label) };
+        let start = strings.labels.get(label).or((label == "debug_str").then_some(&0));
         let end = strings.bytes.len() as u64;
         if self.map.names.is_empty() {
             self.map.names = [&strings.bytes[..], &[0]].concat();

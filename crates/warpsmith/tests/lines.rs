@@ -86,6 +86,18 @@ fn the_ptx_is_kept_line_for_line() {
 }
 
 #[test]
+fn inlined_functions_are_named() {
+    for ptx in [INLINED.to_owned(), INLINED.replace("outer+6", ".debug_str+6")] {
+        let output = compile(&ptx, |_| ());
+        let cubin = Cubin::parse(&output.cubin).unwrap();
+        assert!(cubin.data(".debug_str").starts_with(b"outer\0inner\0"));
+        // NVIDIA's opcode for a context: the row of the call, then the offset of the name.
+        let contexts = cubin.data(".debug_line").windows(5).filter(|w| w[..3] == [0, 3, 0x90]);
+        assert_eq!(Vec::from_iter(contexts.map(|context| context[4]).take(3)), [0, 6, 0]);
+    }
+}
+
+#[test]
 fn debug_sections_come_as_asked_and_change_no_code() {
     let plain: String = INLINED.split_inclusive('\n').filter(|l| !l.contains(".loc")).collect();
     let debug = INLINED.replace("sm_90", "sm_90, debug");

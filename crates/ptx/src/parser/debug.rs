@@ -61,7 +61,7 @@ impl Parser<'_> {
 
     /// Checks a section's syntax and ranges. Only the contents of `.debug_str` are kept.
     pub(super) fn section(&mut self) -> Fallible<()> {
-        let named = |name: &str| (!name.is_empty()).then_some(name == ".debug_str");
+        let named = |name: &str| (!name.is_empty()).then_some(name == "debug_str");
         let Some(is_kept) = self.cursor.word(named) else {
             return Err(self.cursor.expected("a section name"));
         };
