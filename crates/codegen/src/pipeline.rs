@@ -75,6 +75,12 @@ const PASSES: &[Pass] = &[
         optimize::remove_dead_code(&mut job.function)
     }),
     required("simplify", "fold constants and number values", |job| job.simplify()),
+    required("textures", "find the texture handles that a warp shares", |job| {
+        if job.function.has_textures {
+            select::settle_textures(&mut job.function, &job.structure);
+            job.simplify();
+        }
+    }),
     required("contract", "fuse float multiplies and adds", |job| {
         select::fuse_multiply_adds(&mut job.function, &job.structure)
     }),

@@ -27,11 +27,14 @@ pub struct Options {
     /// Units in the last place added to each inexact `MUFU` result. A routine that refines such a
     /// result should give the same answers at -1, 0 and 1.
     pub mufu_error: i32,
+    /// For tests of a compiler: texture and surface instructions are no error, but give hashes of
+    /// their operands, and writes add theirs to the buffer that the first parameter points to.
+    pub hashes_textures: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { instruction_limit: 20_000_000, stack_bytes: 1024, mufu_error: 0 }
+        Self { instruction_limit: 20_000_000, stack_bytes: 1024, mufu_error: 0, hashes_textures: false }
     }
 }
 

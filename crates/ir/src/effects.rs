@@ -105,7 +105,8 @@ impl Operands {
         let store =
             |space| Effect::Store(if inst.mods.has(Order::Weak) { space } else { Space::Generic });
         match opcode {
-            Ldc => Effect::ReadOnly,
+            Ldc | Tex | Tld | Tld4 | Txd | Txq => Effect::ReadOnly,
+            Suld | Sust | Sured => Effect::Ordered,
             Ldg => load(Space::Global),
             Hmma | Imma | Bmma | Dmma | Movm => Effect::WarpWide,
             Lds | Ldsm => load(Space::Shared),

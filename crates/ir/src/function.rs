@@ -79,6 +79,8 @@ pub struct Function {
     pub constants: Vec<u32>,
     /// Bytes of local variables, which lie upwards from [`Operand::FRAME`], aligned to 16.
     pub frame_bytes: u32,
+    /// Whether any instruction [takes a handle](Inst::takes_handle).
+    pub has_textures: bool,
     /// The origin of the last statement that ends a block by ending the thread.
     pub last_exit: u32,
     /// The origins of the block barriers that a whole warp reaches at one instruction.

@@ -16,6 +16,7 @@ mod function;
 mod instruction;
 mod operand;
 mod print;
+mod texture;
 
 pub use asynchronous::{groups, product};
 pub use builder::Builder;

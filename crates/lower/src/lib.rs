@@ -31,6 +31,7 @@ mod special;
 mod summary;
 mod sync;
 mod tensor;
+mod texture;
 mod video;
 mod warp;
 mod words;

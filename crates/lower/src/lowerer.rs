@@ -235,6 +235,9 @@ impl<'a> Lowerer<'a> {
                 self.effect(sass::Opcode::Pmtrig, Mods::NONE, &[Operand::imm(events)]);
             }
             Alloca | Stacksave | Stackrestore => self.stack_operation(s)?,
+            Tex | Tld4 | Txq | Suq | Suld | Sust | Sured | Istypep => {
+                self.branching_around(|this| this.texture(s))?
+            }
             Vmad => self.vmad(s),
             Nanosleep => self.branching_around(|this| this.sleep(s))?,
             Bra | BrxIdx | Ret | Exit | Trap | Brkpt => self.control(s)?,

@@ -24,6 +24,7 @@ mod names;
 mod opcode;
 mod parser;
 mod special;
+pub mod texture;
 mod types;
 
 pub use diagnostic::{Diagnostic, Severity, Span};

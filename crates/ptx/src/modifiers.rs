@@ -1,5 +1,6 @@
 //! The dotted words after an opcode, sorted into typed fields.
 
+use crate::texture::TextureModifiers;
 use crate::types::{Space, Type, words};
 use crate::{Layout, Opcode, Shape};
 
@@ -146,7 +147,7 @@ pub struct Modifiers {
     /// From the low end: the logarithm of the vector's length (2 bits), the prefetch size (2 bits),
     /// and the number of matrices or dimensions.
     sizes: u8,
-    /// A packed shape, with two bits for each layout above it.
+    /// A packed shape, with two bits for each layout above it; or the modifiers of a texture.
     geometry: u16,
 }
 
@@ -211,6 +212,10 @@ impl Modifiers {
     pub const fn layouts(self) -> [Option<Layout>; 2] {
         const CODES: [Option<Layout>; 4] = [None, Some(Layout::Row), Some(Layout::Col), None];
         [CODES[self.geometry as usize >> 12 & 3], CODES[self.geometry as usize >> 14]]
+    }
+
+    pub const fn texture(self) -> TextureModifiers {
+        TextureModifiers(self.geometry)
     }
 
     pub const fn completion(self) -> Option<Completion> {
@@ -280,6 +285,12 @@ impl Modifiers {
 
     /// Records one word, and says whether it is known.
     pub(crate) fn add(&mut self, word: &str, opcode: Opcode) -> bool {
+        if opcode.takes_handle()
+            && let Some(TextureModifiers(bits)) = TextureModifiers::from_word(word)
+        {
+            self.geometry |= bits;
+            return true;
+        }
         let compares = matches!(opcode, Opcode::Set | Opcode::Setp);
         let word = match word {
             // These leave no choice.

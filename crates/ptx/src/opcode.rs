@@ -195,16 +195,35 @@ words! {
         MultimemSt = "multimem.st",
         MultimemRed = "multimem.red",
 
+        /// `List results, List place, detail, offsets, depth`, with a `Sink` for what is absent.
+        /// The last result is the predicate after `|`. The place holds the handle, the sampler and
+        /// the coordinates, and a handle is a register or the `Address` of a reference. The detail
+        /// is the level, or a `Vector` of both gradients.
+        Tex = "tex",
+        Tld4 = "tld4",
+        /// `d, handle, level`.
+        Txq = "txq",
+        Suq = "suq",
+        /// `d, List place`. With `.vN`, `d` is a `Vector`.
+        Suld = "suld",
+        /// `List place, b`.
+        Sust = "sust",
+        Sured = "sured",
+        /// `p, a`.
+        Istypep = "istypep",
+
         // From here on, opcodes are recognised but not checked.
         StBulk = "st.bulk", Tcgen05 = "tcgen05", Clusterlaunchcontrol = "clusterlaunchcontrol",
-        Tex = "tex", Tld4 = "tld4", Txq = "txq", Istypep = "istypep",
-        Suld = "suld", Sust = "sust", Sured = "sured", Suq = "suq",
     }
 }
 
 impl Opcode {
-    /// False for the texture instructions and those of later chips, of which only the names and the
-    /// target are checked.
+    /// Whether it reads, writes or queries a texture or a surface.
+    pub const fn takes_handle(self) -> bool {
+        Self::Tex as u8 <= self as u8 && self as u8 <= Self::Sured as u8
+    }
+
+    /// False for the instructions of later chips, of which only the names and the target are checked.
     pub const fn is_checked(self) -> bool {
         (self as u8) < Self::StBulk as u8
     }

@@ -171,6 +171,7 @@ fn varies_by_thread(function: &Function, inst: &Inst) -> bool {
         }
         _ => {
             !inst.is(Opcode::SyncsPhasechk)
+                && !inst.is(Opcode::R2ur)
                 && !inst.is(Opcode::Usetmaxreg)
                 && !is_broadcast(function, inst)
         }

@@ -164,6 +164,7 @@ fn check_encodable(function: &Function, inst: &Inst) -> Problem {
     let Op::Hw(opcode) = inst.op else { return Ok(()) };
     if matches!(opcode, Opcode::Ldc | Opcode::Uldc)
         || inst.takes_uniform_sources()
+        || inst.takes_handle()
         || inst.is_warpgroup_product()
     {
         return Ok(());

@@ -163,11 +163,29 @@ fn translate_product(operands: &Operands, inst: &Inst) -> Instruction {
     machine
 }
 
+/// The machine puts two components in each of two destinations. The handle takes no further index.
+fn translate_texture(operands: &Operands, inst: &Inst, mut machine: Instruction) -> Instruction {
+    let (texels, rest) = operands.dsts(inst).split_at(inst.texel_words());
+    let word = |at: usize| translate_operand(texels.get(at).copied().unwrap_or(Operand::UNDEF));
+    match machine.opcode {
+        Opcode::Sust | Opcode::Sured => {}
+        Opcode::Suld => machine.dsts.push(word(0)),
+        _ => machine.dsts.extend([word(0), word(2)]),
+    }
+    let is_missing = rest.iter().filter(|result| result.is_value());
+    machine.dsts.extend(is_missing.map(|&result| translate_operand(result)));
+    let firsts = inst.texture_sources().into_iter().filter_map(|mut words| words.next());
+    machine.srcs.extend(firsts.map(|at| translate_operand(operands.srcs(inst)[at])));
+    machine.srcs.push(sass::Operand::imm(0));
+    machine
+}
+
 fn translate(operands: &Operands, inst: &Inst) -> Instruction {
     let opcode = opcode_of(inst);
     let mut machine = Instruction::new(opcode, inst.mods, &[], &[]);
     machine.guard = translate_operand(operands.guard(inst));
     match opcode {
+        _ if inst.takes_handle() => return translate_texture(operands, inst, machine),
         // Its sources only say what it must wait for.
         Opcode::WarpgroupArrive => return machine,
         Opcode::SyncsArrive if inst.dst_count() == 0 => machine.dsts.push(sass::Operand::RZ),

@@ -19,6 +19,7 @@ const NONE: Operand = uniform(sass::URZ);
 pub fn move_uniform_operands(function: &mut Function) {
     let is_concerned = |inst: &Inst| {
         inst.takes_uniform_sources()
+            || inst.takes_handle()
             || inst.is_warpgroup_product()
             || matches!(inst.op, Op::Hw(Opcode::Elect | Opcode::Usetmaxreg))
     };
@@ -42,6 +43,7 @@ impl Mover<'_> {
         self.origin = inst.origin;
         match (inst.op, self.operands.dsts(&inst)) {
             _ if inst.takes_uniform_sources() => self.place_sources(inst),
+            _ if inst.takes_handle() => self.place_handle(inst),
             _ if inst.is_warpgroup_product() => self.place_descriptors(inst),
             (Op::Hw(Opcode::Elect), &[is_elected]) => {
                 self.emit(Opcode::Elect, Mods::NONE, &[NONE, is_elected], &[])
@@ -88,6 +90,13 @@ impl Mover<'_> {
             self.operands.set_guard(&mut placed, threads, &[]);
         }
         self.output.push(placed);
+    }
+
+    fn place_handle(&mut self, inst: Inst) {
+        let ([.., handle], mut sources) = (inst.texture_sources(), self.operands.srcs(&inst).to_vec());
+        self.fill(&mut sources[handle], self.operands.guard(&inst));
+        self.operands.srcs_mut(&inst).copy_from_slice(&sources);
+        self.output.push(inst);
     }
 
     fn place_descriptors(&mut self, inst: Inst) {

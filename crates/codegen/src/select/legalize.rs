@@ -123,8 +123,11 @@ impl Legalizer<'_> {
         let mut joined = 0;
         if let Op::Hw(opcode) = op {
             let mods = if inst.addressed_space().is_some() { inst.machine_mods() } else { mods };
-            let tuple =
-                if inst.dst_count() > 1 { sm90::dst_width(opcode, mods, 0) as usize } else { 1 };
+            let tuple = match inst.dst_count() {
+                _ if inst.takes_handle() => inst.texel_words(),
+                0 | 1 => 1,
+                _ => sm90::dst_width(opcode, mods, 0).into(),
+            };
             let results = join_bits(0..tuple);
             joined = self.place_sources(&inst, opcode, mods, &mut srcs) << first_src | results;
             if inst.is_guarded() {
@@ -192,6 +195,8 @@ impl Legalizer<'_> {
                 self.move_to_registers(&mut srcs[..1]);
             }
             (at, index) = (address::DATA, address::DATA);
+        } else if inst.takes_handle() {
+            return self.place_texture_sources(inst, srcs);
         } else if opcode == Opcode::Ldc {
             self.place_constant_index(srcs);
             return 0;
@@ -229,6 +234,24 @@ impl Legalizer<'_> {
                 joined |= join_bits(words.clone());
             }
             (at, index) = (words.end, index + 1);
+        }
+        joined
+    }
+
+    /// The zero register means that there are no parameters, so it cannot stand for a zero.
+    fn place_texture_sources(&mut self, inst: &Inst, srcs: &mut [Operand]) -> u32 {
+        let ([coordinates, parameters, handle], mut joined) = (inst.texture_sources(), 0);
+        let is_absent = inst.samples() && srcs[parameters.clone()] == [Operand::UNDEF];
+        for tuple in [coordinates, parameters].into_iter().take(if is_absent { 1 } else { 2 }) {
+            if tuple.len() > 1 {
+                self.place_tuple(srcs, tuple.clone(), joined);
+                joined |= join_bits(tuple);
+            } else if srcs[tuple.clone()].iter().any(|word| word.kind != Kind::Gpr) {
+                self.move_to_registers(&mut srcs[tuple]);
+            }
+        }
+        if !matches!(srcs[handle.start].kind, Kind::Gpr | Kind::Const | Kind::Imm) {
+            self.move_to_registers(&mut srcs[handle.start..=handle.start]);
         }
         joined
     }

@@ -6,6 +6,7 @@ mod combine;
 mod expand;
 mod guards;
 mod legalize;
+mod textures;
 mod vectorize;
 
 pub use addresses::fold_addresses;
@@ -14,6 +15,7 @@ pub use combine::{combine, fuse_multiply_adds};
 pub use expand::expand_wide;
 pub use guards::selects_to_guards;
 pub use legalize::legalize;
+pub use textures::settle_textures;
 
 use ir::{Inst, Operand, Operands};
 

@@ -12,6 +12,7 @@ mod memory;
 mod mufu;
 mod service;
 mod tensor;
+mod texture;
 mod warpgroup;
 
 use std::array::from_fn;
@@ -146,6 +147,8 @@ impl Step<'_> {
             Arrives => self.arrive_after_copies()?,
             UcgabarArv | UcgabarWait => return self.cluster_barrier(),
 
+            Tex | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured => self.texture()?,
+
             Bssy => self.bssy(),
             Bmov => self.bmov(),
             Rpcmov => self.rpcmov(),
@@ -161,8 +164,7 @@ impl Step<'_> {
             Ret if self.grid.program.is_extern(self.pc) => return self.service(),
             Brx | Call | Ret => return self.jump(),
             Exit => return Ok(self.exit()),
-            Imnmx | Uplop3Sign | Ulepc | Brxu | Getlmembase | Setlmembase | Usetshmsz | Tex
-            | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured | Suatom => {
+            Imnmx | Uplop3Sign | Ulepc | Brxu | Getlmembase | Setlmembase | Usetshmsz | Suatom => {
                 fail!(Unsupported, "{} is not modelled", self.instruction.opcode.name())
             }
             Bpt => fail!(Trap, "the kernel trapped"),

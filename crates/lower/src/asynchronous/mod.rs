@@ -45,7 +45,7 @@ impl Lowerer<'_> {
     }
 
     /// Loops until `serve` has served every thread. It gives the predicate of those that it did.
-    fn serving_each(&mut self, serve: impl FnOnce(&mut Self) -> Operand) {
+    pub fn serving_each(&mut self, serve: impl FnOnce(&mut Self) -> Operand) {
         let (again, done) = (self.b.new_block(), self.b.new_block());
         self.b.function[again].keep_rolled = true;
         self.b.jump(again);

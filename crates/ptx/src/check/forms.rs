@@ -74,6 +74,10 @@ pub fn expand(word: &'static str) -> &'static str {
         "$near" => "cta@80/80|cluster@90/80",
         "$tx" => "mbarrier::complete_tx::bytes",
         "$dims" => "1d|2d|3d|4d|5d",
+        "$detail" => "base|level|grad",
+        "$flat" => "1d|2d|3d|a1d|a2d",
+        "$border" => "trap|clamp|zero",
+        "$size" => "width|height|depth",
         "$mma" => "frag_d:d frag:a frag:b frag:c",
         "$wgmma" => "frag_d:d frag|desc:a s:u64",
         "$scales" => "imm:s32 imm:s32",
@@ -560,7 +564,35 @@ pub const fn of(opcode: Opcode) -> &'static [Form] {
             "relaxed|release? $scope? global? add|min|max $vector $half|$bhalf" => "mem s", 90, 81;
         },
 
-        Tex | Tld4 | Txq | Istypep | Suld | Sust | Sured | Suq => forms! { "" => ""; },
+        // `textures.rs` checks the operands of those that take a handle.
+        Tex => forms! {
+            "$detail? $flat v4 $word|f32|f16@53/42 s32|f32" => "";
+            "$detail? cube|acube v4 $word|f32|f16@53/42 f32" => "";
+            "base? 2dms|a2dms v4 $word|f32|f16@53/42 s32" => "";
+            "$detail? $flat v2 f16x2 s32|f32" => "", 53, 42;
+            "$detail? cube|acube v2 f16x2 f32" => "", 53, 42;
+            "base? 2dms|a2dms v2 f16x2 s32" => "", 53, 42;
+        },
+        Tld4 => forms! { "r|g|b|a 2d|a2d|cube|acube v4 $word|f32 f32" => ""; },
+        Txq => forms! {
+            "level? $size b32" => "";
+            "channel_data_type|channel_order|normalized_coords|array_size|num_mipmap_levels|num_samples b32" => "";
+            "force_unnormalized_coords|filter_mode|addr_mode_0|addr_mode_1|addr_mode_2 b32" => "";
+        },
+        Suq => forms! { "$size|channel_data_type|channel_order|array_size|memory_layout b32" => ""; },
+        Suld => forms! { "b $flat ca|cg|cs|cv? v2|v4? $bits|b8 $border" => ""; },
+        Sust => forms! {
+            "b $flat wb|cg|cs|wt? v2|v4? $bits|b8 $border" => "";
+            "p $flat v2|v4? b32 $border" => "";
+        },
+        Sured => forms! {
+            "b add 1d|2d|3d $word|u64 $border" => "";
+            "b min|max 1d|2d|3d $long $border" => "";
+            "b and|or 1d|2d|3d b32 $border" => "";
+            "p add|min|max|and|or 1d|2d|3d b32 $border" => "";
+            "p min|max 1d|2d|3d b64 $border" => "";
+        },
+        Istypep => forms! { "texref|samplerref|surfref" => "d:pred s:u64"; },
         StBulk | Tcgen05 | Clusterlaunchcontrol => forms! { "" => "", 100, 86; },
     }
 }

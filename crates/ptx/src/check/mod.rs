@@ -8,6 +8,7 @@ mod fragments;
 mod mnemonic;
 mod operands;
 mod slot;
+mod textures;
 
 pub use mnemonic::{Mnemonic, Mnemonics};
 pub use operands::Checker;

@@ -35,6 +35,9 @@ impl<'a> Checker<'a, '_> {
             }
             return Ok(());
         }
+        if self.mnemonic.opcode.takes_handle() {
+            return self.texture_operands(parsed);
+        }
         let slots = self.mnemonic.slots();
         let omits = parsed.len() < slots.len();
         let used = slots.iter().filter(|slot| !(omits && slot.optional));
@@ -90,7 +93,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     #[inline]
-    fn fit(&mut self, slot: Slot, operand: Parsed) -> Fallible<Operand> {
+    pub(super) fn fit(&mut self, slot: Slot, operand: Parsed) -> Fallible<Operand> {
         use Role::*;
         let lanes = self.mnemonic.modifiers.vector();
         let is_data = !slot.is_memory() && !slot.is_policy;
@@ -140,7 +143,7 @@ impl<'a> Checker<'a, '_> {
     }
 
     #[inline]
-    fn scalar(&self, slot: Slot, operand: Parsed) -> Fallible<Operand> {
+    pub(super) fn scalar(&self, slot: Slot, operand: Parsed) -> Fallible<Operand> {
         use Role::*;
         let (role, ty) = (slot.role, slot.ty);
         let holds_address = !ty.is_float() && matches!(ty.bits(), 16 | 32 | 64);

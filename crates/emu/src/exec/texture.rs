@@ -1,0 +1,70 @@
+//! A stand-in for textures and surfaces, of which there is no model.
+//!
+//! A read gives a hash of all that the instruction tells the hardware, and a write adds such a hash
+//! to the first eight bytes of the kernel's first buffer. So two compilations of a kernel agree if
+//! they ask for the same things.
+
+use std::array::from_fn;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use sass::mods::{Components, Width};
+use sass::{Opcode, sm90};
+
+use super::Step;
+use crate::error::{Result, fail};
+use crate::registers::{Lanes, lanes_of};
+
+impl Step<'_> {
+    fn add_to_log(&mut self, amount: u64) -> Result {
+        let number = |bytes: &[u8]| bytes.first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
+        let log = self.global.bytes(self.grid.launch.args.first().map_or(0, |arg| number(arg)), 8)?;
+        log.copy_from_slice(&number(log).wrapping_add(amount).to_le_bytes());
+        Ok(())
+    }
+
+    pub(super) fn texture(&mut self) -> Result {
+        let (opcode, mods) = (self.instruction.opcode, self.instruction.mods);
+        if !self.grid.options.hashes_textures {
+            fail!(Unsupported, "only a GPU has textures and surfaces");
+        }
+        let is_surface = matches!(opcode, Opcode::Suld | Opcode::Sust | Opcode::Sured);
+        let mut words = Vec::new();
+        for index in 0..self.instruction.srcs.len() {
+            // A texture's handle is followed by the number of a sampler.
+            let has_sampler = !is_surface && index + 2 == self.instruction.srcs.len();
+            let width = sm90::src_width(opcode, mods, index).max(1 + u8::from(has_sampler));
+            words.extend((0..width).map(|word| self.word(index, word)));
+        }
+        let request = if is_surface { mods } else { mods.with(Components(15)) };
+        let hashes = |component: u8| -> Lanes {
+            from_fn(|lane| {
+                let mut hasher = DefaultHasher::new();
+                (opcode, request, component).hash(&mut hasher);
+                words.iter().for_each(|word| word[lane].hash(&mut hasher));
+                // With bit 30 clear it is no NaN, whose bits would be open.
+                hasher.finish() as u32 & !(1 << 30)
+            })
+        };
+        if matches!(opcode, Opcode::Sust | Opcode::Sured) {
+            let hashes = hashes(0);
+            return self.add_to_log(lanes_of(self.lanes()).map(|lane| u64::from(hashes[lane])).sum());
+        }
+        // A surface's words go to one destination, and a texture's components to two.
+        let (components, in_each) = match is_surface {
+            true => ((1 << sm90::dst_width(opcode, mods, 0)) - 1, 4),
+            false => (mods.get::<Components>().0, 2),
+        };
+        let narrow = match mods.get() {
+            Width::U8 if is_surface => 0xff,
+            Width::U16 if is_surface => 0xffff,
+            _ => u32::MAX,
+        };
+        for (at, component) in (0..).zip((0..4).filter(|bit| components >> bit & 1 != 0)) {
+            let values = hashes(component);
+            self.set_word(usize::from(at / in_each), at % in_each, |lane| values[lane] & narrow);
+        }
+        let is_missing = hashes(4);
+        self.set_predicate(if is_surface { 1 } else { 2 }, |lane| is_missing[lane] & 1 != 0);
+        Ok(())
+    }
+}
