@@ -95,8 +95,6 @@ impl Budget {
         let limit = limits.into_iter().find(|&limit| needed <= limit && !self.knows_block_size());
         // With this few warps resident, one fewer costs more than slack can win.
         let slack = if self.step(needed) >= FEW_WARPS { 0 } else { slack };
-        let x = std::env::var("WS_X").unwrap_or_default();
-        let slack = if x.contains('s') || x.contains('t') && needed <= 30 { 0 } else { slack };
         self.step(needed + slack).min(limit.unwrap_or(self.cap))
     }
 

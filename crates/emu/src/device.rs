@@ -34,7 +34,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { instruction_limit: 20_000_000, stack_bytes: 1024, mufu_error: 0, hashes_textures: false }
+        Self {
+            instruction_limit: 20_000_000,
+            stack_bytes: 1024,
+            mufu_error: 0,
+            hashes_textures: false,
+        }
     }
 }
 

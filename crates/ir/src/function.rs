@@ -79,6 +79,8 @@ pub struct Function {
     pub constants: Vec<u32>,
     /// Bytes of local variables, which lie upwards from [`Operand::FRAME`], aligned to 16.
     pub frame_bytes: u32,
+    /// Whether `alloca` may take local memory below the frame.
+    pub grows_stack: bool,
     /// Whether any instruction [takes a handle](Inst::takes_handle).
     pub has_textures: bool,
     /// The origin of the last statement that ends a block by ending the thread.

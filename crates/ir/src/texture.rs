@@ -27,7 +27,8 @@ impl Inst {
         let Op::Hw(opcode) = self.op else { unreachable!("only the machine's own take handles") };
         let width = |index| sm90::src_width(opcode, self.mods, index).next_power_of_two().into();
         let first: usize = width(0);
-        let second = first + if matches!(opcode, Opcode::Txq | Opcode::Suld) { 0 } else { width(1) };
+        let second =
+            first + if matches!(opcode, Opcode::Txq | Opcode::Suld) { 0 } else { width(1) };
         [0..first, first..second, second..self.src_count()]
     }
 

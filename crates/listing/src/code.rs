@@ -68,8 +68,11 @@ impl<'a> Code<'a> {
             if effects::jump(instruction) == Some(Jump::Indirect) {
                 if let Some(targets) = labels.jump_table(section, offset) {
                     let mut seen = HashSet::new();
-                    let names: Vec<_> =
-                        targets.iter().filter(|&at| seen.insert(at)).map(|&at| labels.text(section.index, at.into())).collect();
+                    let names: Vec<_> = targets
+                        .iter()
+                        .filter(|&at| seen.insert(at))
+                        .map(|&at| labels.text(section.index, at.into()))
+                        .collect();
                     let note = format!("(*\"BRANCH_TARGETS {}\"*)", names.join(","));
                     notes.insert((offset / WORD_BYTES) as usize, note);
                 }

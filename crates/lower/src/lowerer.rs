@@ -69,6 +69,7 @@ impl<'a> Lowerer<'a> {
         let outgoing = context.graph.outgoing_bytes.min(MAX_FRAME_BYTES) as u32;
         let active = Activation::new(context, &mut b, kernel, outgoing, &incoming.homes)?;
         let stack_top = context.graph.grows_stack().then(|| b.gpr());
+        b.function.grows_stack = stack_top.is_some();
         stack_top.inspect(|&top| b.copy(top, Operand::FRAME));
         let guard = Operand::TRUE;
         let mut lowerer = Lowerer {

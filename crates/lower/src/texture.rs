@@ -110,7 +110,10 @@ impl Lowerer<'_> {
             return;
         }
         for &result in results {
-            self.b.copy(result, if result.kind == Kind::Pred { Operand::FALSE } else { Operand::UNDEF });
+            self.b.copy(
+                result,
+                if result.kind == Kind::Pred { Operand::FALSE } else { Operand::UNDEF },
+            );
         }
         self.serving_each(|this| {
             let (served, is_served) = (this.b.gpr(), this.b.pred());
@@ -167,8 +170,10 @@ impl Lowerer<'_> {
     }
 
     fn sampling(&mut self, s: Statement, place: Place) -> Lowered<Access> {
-        let (geometry, variant) = (s.modifiers.texture().geometry(), s.modifiers.texture().variant());
-        let [detail, offsets, depth] = [2, 3, 4].map(|at| self.words_of(self.elements(&s.operands[at])));
+        let (geometry, variant) =
+            (s.modifiers.texture().geometry(), s.modifiers.texture().variant());
+        let [detail, offsets, depth] =
+            [2, 3, 4].map(|at| self.words_of(self.elements(&s.operands[at])));
         let Place { sample, layer, mut position, .. } = place;
         let layer = layer.map(|layer| self.b.extreme(true, false, layer, imm(LAST_LAYER)));
         let is_filtered = s.modifiers.source_type() == Type::F32;
@@ -186,12 +191,16 @@ impl Lowerer<'_> {
         let (bits, stride) = if s.opcode == Ptx::Tld4 { (6, 8) } else { (4, 4) };
         let offsets = self.pack_offsets(&offsets, bits, stride);
         let (opcode, mods, level) = match variant {
-            Some(Variant::Grad) if geometry.dimensions() == 3 || !depth.is_empty() || !is_filtered => {
+            Some(Variant::Grad)
+                if geometry.dimensions() == 3 || !depth.is_empty() || !is_filtered =>
+            {
                 return Err("Gradients are supported only with one or two floating-point \
                             coordinates and no depth comparison"
                     .to_owned());
             }
-            Some(Variant::Grad) => return Ok(self.with_gradients(mods, position, layer, offsets, &detail)),
+            Some(Variant::Grad) => {
+                return Ok(self.with_gradients(mods, position, layer, offsets, &detail));
+            }
             Some(Variant::R) => (Opcode::Tld4, mods.with(Channel::Red), None),
             Some(Variant::G) => (Opcode::Tld4, mods.with(Channel::Green), None),
             Some(Variant::B) => (Opcode::Tld4, mods.with(Channel::Blue), None),
@@ -204,9 +213,15 @@ impl Lowerer<'_> {
             }
             _ => (Opcode::Tld, mods.with(Level::Zero).with_if(sample.is_some(), Multisample), None),
         };
-        let mut parameters = Vec::from_iter([level, offsets, sample].into_iter().flatten().chain(depth));
+        let mut parameters =
+            Vec::from_iter([level, offsets, sample].into_iter().flatten().chain(depth));
         parameters.resize(parameters.len().max(1), Operand::UNDEF);
-        Ok(Access { opcode, mods, coordinates: layer.into_iter().chain(position).collect(), parameters })
+        Ok(Access {
+            opcode,
+            mods,
+            coordinates: layer.into_iter().chain(position).collect(),
+            parameters,
+        })
     }
 
     /// Here the layer comes last, with the offsets above it, and the gradients go axis by axis.
@@ -237,7 +252,8 @@ impl Lowerer<'_> {
             _ => return Err(format!("{}: only sizes can be queried", self.unsupported(s))),
         };
         let (handle, result) = (self.handle(&s.operands[1])?, self.b.gpr());
-        let (mods, coordinates) = (Mods::of(Components(component)), vec![self.word(&s.operands[2])]);
+        let (mods, coordinates) =
+            (Mods::of(Components(component)), vec![self.word(&s.operands[2])]);
         let access = Access { opcode: Opcode::Txq, mods, coordinates, parameters: Vec::new() };
         self.access(access, handle, &[result]);
         self.write(&s.operands[0], single(result));

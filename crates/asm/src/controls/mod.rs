@@ -49,7 +49,7 @@ pub fn complete(words: &mut [u128], has_control: &[bool]) -> Result<(), Fault> {
             falls_through: effects::falls_through(&instruction) && index + 1 < words.len(),
             leaves: matches!(jump, Some(Jump::Indirect | Jump::Call | Jump::Return))
                 || matches!(instruction.opcode, Opcode::Usetmaxreg | Opcode::Endcollective)
-|| instruction.opcode == Opcode::Warpsync && instruction.mods.has(Collective),
+                || instruction.opcode == Opcode::Warpsync && instruction.mods.has(Collective),
             is_target: false,
             instruction,
         });

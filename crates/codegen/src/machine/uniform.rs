@@ -93,7 +93,8 @@ impl Mover<'_> {
     }
 
     fn place_handle(&mut self, inst: Inst) {
-        let ([.., handle], mut sources) = (inst.texture_sources(), self.operands.srcs(&inst).to_vec());
+        let ([.., handle], mut sources) =
+            (inst.texture_sources(), self.operands.srcs(&inst).to_vec());
         self.fill(&mut sources[handle], self.operands.guard(&inst));
         self.operands.srcs_mut(&inst).copy_from_slice(&sources);
         self.output.push(inst);

@@ -58,7 +58,10 @@ fn is_private(function: &Function) -> bool {
         true => inst.mods.has(Width::B32),
         false => !function.operands.uses(inst).iter().any(|used| used.bare() == generic_base),
     };
-    !function.follows_abi() && insts().all(is_plain) && insts().filter(|inst| is_access(inst)).count() <= MAX_ACCESSES
+    !function.follows_abi()
+        && !function.grows_stack
+        && insts().all(is_plain)
+        && insts().filter(|inst| is_access(inst)).count() <= MAX_ACCESSES
 }
 
 fn selects(function: &mut Function, access: &Inst, homes: &[Operand]) -> Vec<Inst> {

@@ -96,8 +96,7 @@ pub fn relieve_blocks(function: &mut Function, structure: &Structure, budget: &m
     let pressures = block_pressures(function, &liveness, File::Gpr);
     let limits = limits_at_entry(function, budget.cap);
     let cap_of = |id: BlockId| limits.as_ref().map_or(budget.cap, |limits| limits[id.index()]);
-    let mut step =
-        budget.step(if std::env::var("WS_X").is_ok_and(|x| x.contains('r')) { 255 } else { ROOMY });
+    let mut step = budget.step(ROOMY);
     let is_crowded = |id: &BlockId| pressures[id.index()] > for_values(step.min(cap_of(*id)));
     let mut crowded: Vec<BlockId> = function.block_ids().filter(is_crowded).collect();
     if !crowded.iter().any(|&id| is_worth_ordering(&function[id])) {

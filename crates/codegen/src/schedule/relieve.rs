@@ -27,8 +27,6 @@ enum Aim {
 struct Readers {
     count: u32,
     mixed: u32,
-    /// Whether the value has yet to be made, so that its last use would free nothing so far.
-    is_pending: bool,
 }
 
 const PLACED: u32 = u32::MAX;
@@ -103,8 +101,6 @@ impl Reliever {
             let readers = &mut self.readers[value.index()];
             (readers.count, readers.mixed) = (readers.count + 1, readers.mixed ^ node);
         }
-        let results = function[id].insts.iter().flat_map(|inst| values(function.operands.dsts(inst)));
-        results.for_each(|value| self.readers[value.index()].is_pending = true);
     }
 
     /// The registers needed beyond `limit`, summed over the instructions; and the most needed.
@@ -173,8 +169,9 @@ impl<'a> Order<'a> {
         [File::Gpr, File::Pred].into_iter().any(|file| {
             let of =
                 |words: &'a [ir::Operand]| words.iter().filter_map(move |word| word.value_in(file));
-            let freed =
-                of(self.operands.uses(inst)).map(|value| self.readers[value.index()]).filter(|readers| readers.count == 1 && !readers.is_pending);
+            let freed = of(self.operands.uses(inst))
+                .map(|value| self.readers[value.index()])
+                .filter(|readers| readers.count == 1);
             of(self.operands.dsts(inst)).count() > freed.count()
         })
     }
@@ -203,7 +200,6 @@ impl<'a> Order<'a> {
             let inst = &self.insts[node];
             self.waiting[node] = PLACED;
             self.output.push(*inst);
-            values(self.operands.dsts(inst)).for_each(|value| self.readers[value.index()].is_pending = false);
             if matches!(self.operands.effect(inst), Effect::Load(_) | Effect::ReadOnly) {
                 self.loads.push_back(node);
             }

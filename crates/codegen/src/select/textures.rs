@@ -62,7 +62,8 @@ fn narrow(operands: &mut Operands, inst: Inst, uses: &[u32]) -> Inst {
     }
     let mods = inst.mods.with(Components(kept.iter().map(|at| 1 << at).sum()));
     kept.extend(4..results.len());
-    let pick = |words: &[Operand]| Vec::from_iter(kept.iter().filter_map(|&at| words.get(at)).copied());
+    let pick =
+        |words: &[Operand]| Vec::from_iter(kept.iter().filter_map(|&at| words.get(at)).copied());
     let (results, olds) = (pick(results), pick(operands.olds(&inst)));
     let (sources, guard) = (operands.srcs(&inst).to_vec(), operands.guard(&inst));
     let mut narrowed = operands.make(inst.op, mods, &results, &sources, inst.origin);

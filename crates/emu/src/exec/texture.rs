@@ -17,7 +17,8 @@ use crate::registers::{Lanes, lanes_of};
 impl Step<'_> {
     fn add_to_log(&mut self, amount: u64) -> Result {
         let number = |bytes: &[u8]| bytes.first_chunk().map_or(0, |&word| u64::from_le_bytes(word));
-        let log = self.global.bytes(self.grid.launch.args.first().map_or(0, |arg| number(arg)), 8)?;
+        let log =
+            self.global.bytes(self.grid.launch.args.first().map_or(0, |arg| number(arg)), 8)?;
         log.copy_from_slice(&number(log).wrapping_add(amount).to_le_bytes());
         Ok(())
     }
@@ -47,7 +48,8 @@ impl Step<'_> {
         };
         if matches!(opcode, Opcode::Sust | Opcode::Sured) {
             let hashes = hashes(0);
-            return self.add_to_log(lanes_of(self.lanes()).map(|lane| u64::from(hashes[lane])).sum());
+            return self
+                .add_to_log(lanes_of(self.lanes()).map(|lane| u64::from(hashes[lane])).sum());
         }
         // A surface's words go to one destination, and a texture's components to two.
         let (components, in_each) = match is_surface {

@@ -41,7 +41,8 @@ impl Checker<'_, '_> {
     fn texels(&mut self, operand: Parsed) -> Fallible<Operand> {
         let (results, resident) = match operand.value {
             Value::Pair(pair) => {
-                let (parts, slot) = (self.parts(pair), Slot::new(Role::ResultOrSink, Type::Pred, false));
+                let (parts, slot) =
+                    (self.parts(pair), Slot::new(Role::ResultOrSink, Type::Pred, false));
                 (parts[0], self.scalar(slot, parts[1])?)
             }
             _ => (operand, Operand::Sink),
@@ -140,7 +141,8 @@ impl Checker<'_, '_> {
     /// The first elements of a vector of one, two or four. The others only fill it up.
     fn words(&self, operand: Parsed, types: &[Type]) -> Fallible<Vec<Operand>> {
         let alone = [operand];
-        let elements = if let Value::Vector(list) = operand.value { self.parts(list) } else { &alone };
+        let elements =
+            if let Value::Vector(list) = operand.value { self.parts(list) } else { &alone };
         if elements.len() < types.len() || !matches!(elements.len(), 1 | 2 | 4) {
             let wanted = types.len().next_power_of_two();
             return Err(self.mismatch(operand.span, format!("expected a vector of {wanted}")));

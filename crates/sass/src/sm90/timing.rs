@@ -154,7 +154,6 @@ pub fn exclusive_cycles(pipe: Pipe, mods: Mods) -> u8 {
         Pipe::Tensor | Pipe::ShortTensor => issue_interval(pipe) + 2 * u8::from(mods.has(Sparse)),
         Pipe::DoubleTensor => 4 * mods.get::<MmaShape>().rows_and_depth().1 as u8,
         Pipe::Warpgroup => issue_interval(pipe),
-        Pipe::ImadWide if std::env::var("WS_X").is_ok_and(|x| x.contains('w')) => 4,
         _ => issue_interval(pipe).min(2),
     }
 }

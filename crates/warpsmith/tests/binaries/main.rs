@@ -1,7 +1,7 @@
 //! The commands that make and examine binaries, as their users run them.
 
-mod builds;
 mod asm;
+mod builds;
 mod check;
 mod cuobjdump;
 mod damage;

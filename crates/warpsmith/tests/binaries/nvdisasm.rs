@@ -162,14 +162,17 @@ fn the_text_is_nvidias() {
 /// For each instruction, the marks of the registers that it reads and writes.
 fn accesses(listing: &str) -> Vec<(&str, String)> {
     // NVIDIA's tool follows the calling convention, and marks the last two's predicates otherwise.
-    let differs = |text: &str| ["CALL", "RET", "P2R", "LDGSTS"].iter().any(|name| text.contains(name));
+    let differs =
+        |text: &str| ["CALL", "RET", "P2R", "LDGSTS"].iter().any(|name| text.contains(name));
     let (mut rows, mut counts) = (Vec::new(), Vec::new());
     for (text, table) in listing.lines().filter_map(|line| line.split_once("// |")) {
         let cells = table.split('|');
         if table.contains('#') {
             counts = cells.filter_map(|cell| cell.find('#')).collect();
         } else if text.contains("/*") && !differs(text) {
-            let marks = cells.zip(&counts).map(|(cell, &at)| cell[at + 1..].replace(':', " ").trim_end().to_owned());
+            let marks = cells
+                .zip(&counts)
+                .map(|(cell, &at)| cell[at + 1..].replace(':', " ").trim_end().to_owned());
             let marks: Vec<_> = marks.enumerate().filter(|(_, marks)| !marks.is_empty()).collect();
             rows.extend((!marks.is_empty()).then(|| (text.trim(), format!("{marks:?}"))));
         }
@@ -180,7 +183,9 @@ fn accesses(listing: &str) -> Vec<(&str, String)> {
 /// This holds the table's operand widths against NVIDIA's.
 #[test]
 fn each_instruction_touches_the_registers_that_nvidias_tool_marks() {
-    let (Some(nvdisasm), Some(ptxas), Some(shared)) = (cuda_tool("nvdisasm"), cuda_tool("ptxas"), shared_folder()) else {
+    let (Some(nvdisasm), Some(ptxas), Some(shared)) =
+        (cuda_tool("nvdisasm"), cuda_tool("ptxas"), shared_folder())
+    else {
         return;
     };
     let folder = Folder::new();
@@ -196,7 +201,10 @@ fn each_instruction_touches_the_registers_that_nvidias_tool_marks() {
     let cases = ["tma_transpose", "wgmma_specialised_gemm", "mma_pipelined_gemm", "convert_bits"];
     let sources = cases.map(|case| shared.join("judge/cases").join(case).join("kernel.ptx"));
     for source in sources.into_iter().chain([folder.path("texture.ptx")]) {
-        folder.write("theirs.cubin", Assembler::new(&ptxas, &[]).assemble(&source, "sm_90a").unwrap());
+        folder.write(
+            "theirs.cubin",
+            Assembler::new(&ptxas, &[]).assemble(&source, "sm_90a").unwrap(),
+        );
         let ours = folder.ok("nvdisasm -c -lrm narrow theirs.cubin");
         let theirs = folder.tool(&nvdisasm, "-c -lrm narrow theirs.cubin");
         let (ours, theirs) = (accesses(&ours), accesses(&theirs));

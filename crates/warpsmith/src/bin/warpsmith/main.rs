@@ -13,8 +13,8 @@ mod files;
 mod interrupts;
 mod kernels;
 mod nvcc;
-mod nvlink;
 mod nvdisasm;
+mod nvlink;
 mod ptxas;
 mod toolkit;
 
