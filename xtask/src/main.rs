@@ -1,12 +1,15 @@
 //! Chores of the warpsmith project: `cargo xtask help` lists them.
 
+mod bench;
 mod emulate;
+mod estimate;
 mod fuzz;
 mod growth;
 mod hazards;
 mod latencies;
 mod listings;
 mod mutants;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -14,7 +17,9 @@ fn main() -> ExitCode {
     let matches = clap::Command::new("cargo xtask")
         .about("Chores of the warpsmith project")
         .subcommand_required(true)
+        .subcommand(bench::command())
         .subcommand(emulate::command())
+        .subcommand(estimate::command())
         .subcommand(forms::command())
         .subcommand(fuzz::command())
         .subcommand(fuzz::server_command())
@@ -24,9 +29,12 @@ fn main() -> ExitCode {
         .subcommand(latencies::command())
         .subcommand(listings::command())
         .subcommand(mutants::command())
+        .subcommand(watch::command())
         .get_matches();
     let outcome = match matches.subcommand() {
+        Some(("bench", arguments)) => bench::run(arguments),
         Some(("emulate", arguments)) => emulate::run(arguments),
+        Some(("estimate", arguments)) => estimate::run(arguments),
         Some(("forms", arguments)) => forms::run(arguments),
         Some(("fuzz", arguments)) => fuzz::run(arguments),
         Some(("fuzz-server", arguments)) => fuzz::serve(arguments),
@@ -36,6 +44,7 @@ fn main() -> ExitCode {
         Some(("latencies", arguments)) => latencies::run(arguments),
         Some(("listings", arguments)) => listings::run(arguments),
         Some(("mutants", arguments)) => mutants::run(arguments),
+        Some(("watch", arguments)) => watch::run(arguments),
         _ => unreachable!("clap requires one of the subcommands"),
     };
     match outcome {

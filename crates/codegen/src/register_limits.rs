@@ -33,20 +33,29 @@ pub fn drop_trades(function: &mut Function) {
 
 /// The limit at the top of each block, or nothing if it is `initial` throughout.
 pub fn limits_at_entry(function: &Function, initial: u32) -> Option<Vec<u32>> {
+    extreme_limits(function, initial, u32::min)
+}
+
+/// Of the limits that the paths to each block bring, the one that `pick` prefers.
+fn extreme_limits(
+    function: &Function,
+    initial: u32,
+    pick: fn(u32, u32) -> u32,
+) -> Option<Vec<u32>> {
     if !function.trades_registers {
         return None;
     }
     let last_set =
         |block: &ir::Block| block.insts.iter().rev().find_map(|inst| limit_set_by(function, inst));
     let set: Vec<_> = function.blocks.iter().map(last_set).collect();
-    let mut limits = vec![u32::MAX; function.blocks.len()];
+    let mut limits = vec![u32::MAX - pick(0, u32::MAX); function.blocks.len()];
     limits[0] = initial;
-    // A block comes back only for a lower limit, of which there are few.
+    // A block comes back only for another limit, of which there are few.
     let mut work = vec![0];
     while let Some(at) = work.pop() {
         let leaving = set[at].unwrap_or(limits[at]);
         for succ in &function.blocks[at].succs {
-            if leaving < limits[succ.index()] {
+            if pick(leaving, limits[succ.index()]) != limits[succ.index()] {
                 limits[succ.index()] = leaving;
                 work.push(succ.index());
             }
@@ -58,9 +67,10 @@ pub fn limits_at_entry(function: &Function, initial: u32) -> Option<Vec<u32>> {
 /// Refuses an instruction that needs more registers than may be named where it stands.
 pub fn check_room(function: &Function, initial: u32) -> Result<(), Error> {
     let limits = limits_at_entry(function, initial);
-    let most = limits.iter().flatten().copied().max().unwrap_or(initial);
+    let highest = extreme_limits(function, initial, u32::max);
     for (at, block) in function.blocks.iter().enumerate() {
-        let mut limit = limits.as_ref().map_or(initial, |limits| limits[at]);
+        let [mut limit, mut most] =
+            [&limits, &highest].map(|limits| limits.as_ref().map_or(initial, |limits| limits[at]));
         for inst in &block.insts {
             limit = limit_set_by(function, inst).unwrap_or(limit);
             if inst.is(Opcode::Usetmaxreg) && inst.mods.has(sass::mods::Release) && limit > most {
@@ -69,6 +79,8 @@ pub fn check_room(function: &Function, initial: u32) -> Result<(), Error> {
                     "setmaxnreg.dec cannot lower the registers to {wanted}: a thread has at most {most}"
                 );
                 return Err(Error::new(message, Some(inst.origin)));
+            } else if inst.is(Opcode::Usetmaxreg) {
+                most = function.operands.srcs(inst)[0].data - abi::RESERVED_REGISTERS;
             }
             if registers_needed(function, inst) > limit {
                 // XLA looks for these words.

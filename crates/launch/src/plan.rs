@@ -85,6 +85,14 @@ pub struct Parameter {
     pub is_float: Option<bool>,
 }
 
+impl From<&cubin::Kernel> for Signature {
+    fn from(kernel: &cubin::Kernel) -> Self {
+        let parameter = |p: &cubin::Param| Parameter { bytes: p.size as usize, is_float: None };
+        let parameters = kernel.params.iter().map(parameter).collect();
+        Self { name: kernel.name.clone(), parameters, block: kernel.required_threads }
+    }
+}
+
 impl Buffer {
     pub fn new(name: &str, element: Element, initial: Vec<u8>) -> Self {
         Self {

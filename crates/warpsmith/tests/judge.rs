@@ -1,4 +1,4 @@
-//! The judge's core cases and the PTX forms, from the folder that `WARPSMITH_SHARED` names.
+//! The judge's cases and the PTX forms, from the folder that `WARPSMITH_SHARED` names.
 
 use std::fs;
 use std::num::NonZeroUsize;
@@ -21,62 +21,76 @@ fn compile(case: &Case, options: &Options) -> Result<Output, String> {
     warpsmith::compile(fs::read(case.ptx()).unwrap(), &options).map_err(|error| error.to_string())
 }
 
-/// Calls `check` with each core case, and reports all that fail.
-fn for_core_cases(check: impl Fn(&Case) -> Result<(), String>) {
+/// Calls `check` with each case, and reports all that fail.
+fn for_cases(check: impl Fn(&Case) -> Result<(), String>) {
     let Some(shared) = shared_folder() else { return };
     let failure = |case: &Case| Some(format!("{}: {}", case.name(), check(case).err()?));
     let failures: Vec<_> = Case::all(&shared).unwrap().iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-fn core_cases_match_the_gpu(options: &Options) {
-    for_core_cases(|case| case.run(&compile(case, options)?.cubin, None).map(drop));
+fn cases_match_the_gpu(options: &Options) {
+    for_cases(|case| case.run(&compile(case, options)?.cubin, None).map(drop));
 }
 
 #[test]
-fn core_cases_match_the_gpu_when_optimised() {
-    core_cases_match_the_gpu(&options(|_| {}));
+fn cases_match_the_gpu_when_optimised() {
+    cases_match_the_gpu(&options(|_| {}));
 }
 
 #[test]
-fn core_cases_match_the_gpu_at_o0() {
-    core_cases_match_the_gpu(&options(|options| options.optimize = false));
+fn cases_match_the_gpu_at_o0() {
+    cases_match_the_gpu(&options(|options| options.optimize = false));
 }
 
 #[test]
-fn core_cases_match_the_gpu_when_serialised() {
-    core_cases_match_the_gpu(&options(|options| options.debugging.serialize = true));
+fn cases_match_the_gpu_when_serialised() {
+    cases_match_the_gpu(&options(|options| options.debugging.serialize = true));
 }
 
 #[test]
-fn core_cases_match_the_gpu_with_forced_spills() {
-    core_cases_match_the_gpu(&options(|options| options.debugging.force_spills = true));
+fn cases_match_the_gpu_with_forced_spills() {
+    cases_match_the_gpu(&options(|options| options.debugging.force_spills = true));
 }
 
 #[test]
-fn core_cases_match_the_gpu_with_no_inlining() {
+fn cases_match_the_gpu_with_no_inlining() {
     let forced = options(|options| options.debugging.force_calls = true);
-    for_core_cases(|case| match compile(case, &forced)? {
+    for_cases(|case| match compile(case, &forced)? {
         output if output.functions.is_empty() => Ok(()),
         output => case.run(&output.cubin, None).map(drop),
     });
 }
 
+/// A warpgroup's products need more than 24, and the refusal then says how many.
 #[test]
-fn core_cases_match_the_gpu_in_24_registers() {
-    let capped = options(|options| {
-        options.max_registers = Some(24);
-        options.override_directives = true;
-    });
-    for_core_cases(|case| match case.run(&compile(case, &capped)?.cubin, None)?.registers {
-        ..=24 => Ok(()),
-        registers => Err(format!("it uses {registers} registers")),
+fn cases_match_the_gpu_in_the_fewest_registers() {
+    for_cases(|case| {
+        let mut cap = 24;
+        let cubin = loop {
+            let capped = options(|options| {
+                options.max_registers = Some(cap);
+                options.override_directives = true;
+            });
+            let refusal = match compile(case, &capped) {
+                Ok(output) => break output.cubin,
+                Err(refusal) => refusal,
+            };
+            let mut advice = ["target of ", "registers to "].into_iter().filter_map(|lead| {
+                refusal.split_once(lead)?.1.split([' ', ':']).next()?.parse().ok()
+            });
+            cap = advice.find(|&more| more > cap && case.arch() == "sm_90a").ok_or(&refusal)?;
+        };
+        match case.run(&cubin, None)?.registers {
+            registers if registers <= cap => Ok(()),
+            registers => Err(format!("it uses {registers} registers")),
+        }
     });
 }
 
 #[test]
-fn core_cases_match_the_gpu_without_each_optional_pass() {
-    for_core_cases(|case| {
+fn cases_match_the_gpu_without_each_optional_pass() {
+    for_cases(|case| {
         let usual = compile(case, &Options::default())?.cubin;
         for pass in codegen::passes().filter(|pass| pass.optional) {
             let without = options(|o| o.debugging.disabled_passes = vec![pass.name.to_owned()]);
@@ -92,8 +106,8 @@ fn core_cases_match_the_gpu_without_each_optional_pass() {
 }
 
 #[test]
-fn core_cubins_are_the_same_at_any_thread_count() {
-    for_core_cases(|case| {
+fn cubins_are_the_same_at_any_thread_count() {
+    for_cases(|case| {
         let with = |threads| compile(case, &options(|o| o.threads = NonZeroUsize::new(threads)));
         let alone = with(1)?.cubin;
         for threads in [2, 3, 16] {
@@ -120,9 +134,9 @@ fn disassemble(nvdisasm: &Path, name: &str, output: &Output) -> Result<(), Strin
 }
 
 #[test]
-fn nvdisasm_reads_every_core_cubin() {
+fn nvdisasm_reads_every_case() {
     let Some(nvdisasm) = cuda_tool("nvdisasm") else { return };
-    for_core_cases(|case| disassemble(&nvdisasm, "core", &compile(case, &Options::default())?));
+    for_cases(|case| disassemble(&nvdisasm, "case", &compile(case, &Options::default())?));
 }
 
 #[test]

@@ -119,7 +119,8 @@ impl Allocator<'_> {
         let width = members.len() as u8;
         let implied = members.iter().zip(0..).find_map(|(&member, at)| {
             let home = self.home_of(member);
-            (home != NOWHERE && home % width == at).then(|| home - at)
+            let fits = u32::from(home) + u32::from(width - at) <= self.limits.cap;
+            (fits && home % width == at).then(|| home - at)
         });
         let window_cost = |first: u8| {
             members.iter().zip(first..).try_fold(0, |total, (&member, register)| {

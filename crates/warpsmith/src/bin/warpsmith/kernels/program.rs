@@ -62,13 +62,7 @@ impl Program {
             return Ok(module.kernels().map(|id| signature(&module[id])).collect());
         }
         let module = cubin::read(&self.bytes).map_err(|e| format!("{}: {e}", self.name))?;
-        let parameter = |p: &cubin::Param| Parameter { bytes: p.size as usize, is_float: None };
-        let signature = |kernel: cubin::Kernel| Signature {
-            parameters: kernel.params.iter().map(parameter).collect(),
-            block: kernel.required_threads,
-            name: kernel.name,
-        };
-        Ok(module.kernels.into_iter().map(signature).collect())
+        Ok(module.kernels.iter().map(Signature::from).collect())
     }
 }
 
