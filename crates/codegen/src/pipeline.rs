@@ -190,6 +190,7 @@ const PASSES: &[Pass] = &[
         }
     }),
     required("scoreboards", "guard variable latencies", |job| {
+        machine::reload_uniforms(&mut job.function);
         job.controls = machine::assign_scoreboards(&job.function)
     }),
     required("stalls", "cover fixed latencies", |job| {

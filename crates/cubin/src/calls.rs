@@ -4,7 +4,7 @@
 //! the same sizes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{CodeField, CodeRelocation, Graph, Module, Symbol, Uses};
 
@@ -125,10 +125,18 @@ impl Module {
     }
 
     /// For each kernel the externs that it may reach, and for each function those that it calls.
+    /// In an object, each has only those that it names.
     pub(crate) fn externs_used(&self) -> Vec<Vec<usize>> {
         let first = self.kernels.len() + self.functions.len();
         let mut used = vec![Vec::new(); first];
         if self.externs.is_empty() {
+            return used;
+        }
+        if self.object.is_some() {
+            for (used, node) in used.iter_mut().zip(self.nodes()) {
+                let named = node.relocations.iter().filter_map(|r| self.routine_index(r.target));
+                used.extend(BTreeSet::from_iter(named.filter_map(|at| at.checked_sub(first))));
+            }
             return used;
         }
         let callers = self.call_graph().reversed();

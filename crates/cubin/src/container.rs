@@ -70,7 +70,7 @@ struct Segment {
 }
 
 /// Section 0 must be the null section, and section 1 an empty `.shstrtab`.
-pub fn assemble(mut sections: Vec<Section<'_>>, flags: u32) -> Vec<u8> {
+pub fn assemble(mut sections: Vec<Section<'_>>, kind: u16, flags: u32) -> Vec<u8> {
     let mut strings = Strings::new();
     let names: Vec<u32> = sections.iter().map(|section| strings.add(&section.name)).collect();
     sections[1].data = strings.0.into();
@@ -84,7 +84,9 @@ pub fn assemble(mut sections: Vec<Section<'_>>, flags: u32) -> Vec<u8> {
         let align = u64::from(section.align.max(1));
         out.resize(out.len().next_multiple_of(align as usize), 0);
         let offset = out.len() as u64;
-        if section.kind != elf::SHT_NOBITS {
+        let is_stored =
+            section.kind != elf::SHT_NOBITS && !format::SHT_UNSTORED.contains(&section.kind);
+        if is_stored {
             out.extend_from_slice(&section.data);
             out.resize(out.len() + section.zeros as usize, 0);
         }
@@ -99,7 +101,6 @@ pub fn assemble(mut sections: Vec<Section<'_>>, flags: u32) -> Vec<u8> {
         if let Some(segment) = segments.last_mut() {
             segment.file_bytes = out.len() as u64 - segment.offset;
             let in_memory = segment.memory_bytes.next_multiple_of(align) + section.size();
-            let is_stored = section.kind != elf::SHT_NOBITS;
             segment.memory_bytes =
                 if is_stored { segment.file_bytes } else { in_memory.max(segment.file_bytes) };
         }
@@ -108,8 +109,9 @@ pub fn assemble(mut sections: Vec<Section<'_>>, flags: u32) -> Vec<u8> {
     out.resize(out.len().next_multiple_of(8), 0);
     let section_table = out.len() as u64;
     out.extend(headers);
-    let program_table = out.len() as u64;
-    let program_headers = segments.len() + 2;
+    let (program_table, program_headers) =
+        if kind == elf::ET_REL { (0, 0) } else { (out.len() as u64, segments.len() + 2) };
+    let end = out.len() + program_headers * PROGRAM_HEADER_BYTES;
     let table_bytes = (program_headers * PROGRAM_HEADER_BYTES) as u64;
     for kind in [elf::PT_PHDR, elf::PT_LOAD] {
         put!(out, kind, elf::PF_R, program_table, 0u64, 0u64, table_bytes, table_bytes, 8u64);
@@ -117,11 +119,12 @@ pub fn assemble(mut sections: Vec<Section<'_>>, flags: u32) -> Vec<u8> {
     for Segment { flags, offset, file_bytes, memory_bytes } in segments {
         put!(out, elf::PT_LOAD, flags, offset, 0u64, 0u64, file_bytes, memory_bytes, 8u64);
     }
+    out.truncate(end);
 
     let mut header = elf::ELFMAG.to_vec();
     header.extend([elf::ELFCLASS64, elf::ELFDATA2LSB, elf::EV_CURRENT]);
     header.extend([format::OS_ABI, format::ABI_VERSION, 0, 0, 0, 0, 0, 0, 0]);
-    put!(header, elf::ET_EXEC, format::MACHINE, 1u32, 0u64, program_table, section_table, flags);
+    put!(header, kind, format::MACHINE, 1u32, 0u64, program_table, section_table, flags);
     put!(header, HEADER_BYTES as u16, PROGRAM_HEADER_BYTES as u16, program_headers as u16);
     put!(header, SECTION_HEADER_BYTES as u16, sections.len() as u16, 1u16);
     out[..HEADER_BYTES].copy_from_slice(&header);

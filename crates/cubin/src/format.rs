@@ -27,8 +27,16 @@ pub const STO_RESERVED_SHARED: u8 = 0xa0;
 
 pub const R_ADDRESS: u32 = 2;
 pub const R_GENERIC_ADDRESS: u32 = 4;
-pub const R_CODE: [(CodeField, u32); 3] =
-    [(CodeField::Low32, 0x38), (CodeField::High32, 0x39), (CodeField::Call, 0x4b)];
+pub const R_KERNEL_HANDLE: u32 = 0x23;
+pub const R_CODE: [(CodeField, u32); 7] = [
+    (CodeField::Low32, 0x38),
+    (CodeField::High32, 0x39),
+    (CodeField::Call, 0x4b),
+    (CodeField::Offset32, 0x37),
+    (CodeField::Offset16, 0x3b),
+    (CodeField::HandleLow, 0x3e),
+    (CodeField::HandleHigh, 0x3f),
+];
 
 /// The formats of a record.
 pub mod record {
@@ -50,6 +58,7 @@ pub mod attribute {
     pub const PARAM_BYTES: u8 = 0x19;
     pub const MAX_REGISTERS: u8 = 0x1b;
     pub const EXIT_OFFSETS: u8 = 0x1c;
+    pub const MAX_STACK_SIZE: u8 = 0x23;
     pub const REGISTERS: u8 = 0x2f;
     pub const INDIRECT_BRANCHES: u8 = 0x34;
     pub const SOFTWARE_WORKAROUNDS: u8 = 0x36;

@@ -6,18 +6,20 @@ pub const PARAM_BASE: u32 = 0x210;
 /// Bytes at the start of shared memory that belong to the system.
 pub const RESERVED_SHARED: u32 = 0x400;
 
-/// A whole program: what `cuModuleLoadData` takes.
+/// A whole program, which `cuModuleLoadData` takes, or an object for the linker.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Module {
     pub target: Target,
     /// The number in the PTX's `.target`, if older than the chip's.
     pub ptx_sm: Option<u16>,
     pub kernels: Vec<Kernel>,
+    /// Set for an object. Those are written, but not read back.
+    pub object: Option<Object>,
     /// Functions kept outside the kernels.
     pub functions: Vec<Function>,
-    /// The functions that the driver supplies, such as `vprintf`.
+    /// The functions that the driver supplies, such as `vprintf`, or that other objects do.
     pub externs: Vec<String>,
-    /// The functions whose addresses are taken, with their prototypes.
+    /// The functions whose addresses are taken, with their prototypes. A kernel's is empty.
     pub pointer_targets: Vec<(Symbol, String)>,
     /// Variables in global and constant memory. Others name them by index in this list.
     pub variables: Vec<Variable>,
@@ -43,6 +45,17 @@ pub struct DebugAddress {
     pub addend: u32,
 }
 
+/// What only the linker needs to know.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Object {
+    /// The linker checks that all objects agree on these.
+    pub prototypes: Vec<(Symbol, String)>,
+    /// The externs that are kernels, in order.
+    pub extern_kernels: Vec<usize>,
+    /// Further names of functions, which are given by index.
+    pub aliases: Vec<(String, Linkage, usize)>,
+}
+
 /// The chip that the code is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Target {
@@ -58,6 +71,10 @@ pub enum Linkage {
     #[default]
     Global,
     Weak,
+    /// A variable of an object that the linker gives room, once for all that declare it.
+    Common,
+    /// A variable that another object defines.
+    Extern,
 }
 
 /// An entry point. The functions it calls usually lie inside its own code.
@@ -201,6 +218,13 @@ pub enum CodeField {
     High32,
     /// The target of CALL.ABS.
     Call,
+    /// A shared variable's offset, or [`Symbol::ConstantBytes`], as a 32-bit immediate.
+    Offset32,
+    /// A constant's offset in its bank, as an immediate.
+    Offset16,
+    /// The halves of the handle by which a kernel is launched from the device.
+    HandleLow,
+    HandleHigh,
 }
 
 /// Something that has an address, by its index in one of the module's lists.
@@ -210,6 +234,8 @@ pub enum Symbol {
     Function(usize),
     Extern(usize),
     Variable(usize),
+    /// The size of the linked program's constant bank 3.
+    ConstantBytes,
 }
 
 /// A kernel parameter, found at `c[0][PARAM_BASE + offset]`.
@@ -233,6 +259,8 @@ pub enum Space {
     Global,
     /// Constant bank 3. The compiler picks the offset, since code has it built in.
     Const { offset: u32 },
+    /// Only in an object: the linker places it.
+    Shared,
 }
 
 /// A module-scope `.global` or `.const` variable.

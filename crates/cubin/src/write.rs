@@ -4,18 +4,19 @@
 //! number the symbols, then fill in the sections that name symbols.
 
 mod debug;
+mod object;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use object::elf;
+use ::object::elf;
 
 use crate::container::{Section, Strings, assemble, put};
 use crate::format::{self, attribute};
 use crate::info::{self, Records};
 use crate::{
-    CodeField, CodeRelocation, Error, Linkage, Module, PARAM_BASE, RESERVED_SHARED, Space, Symbol,
-    Variable, refuse,
+    CodeField, CodeRelocation, Error, Linkage, Module, PARAM_BASE, RESERVED_SHARED, Relocation,
+    Space, Symbol, Variable, refuse,
 };
 
 const STRTAB: u32 = 2;
@@ -51,15 +52,17 @@ pub fn write(module: &Module) -> Result<Vec<u8>, Error> {
     writer.fill_attributes()?;
     writer.fill_relocations();
     writer.fill_debug_relocations()?;
-    Ok(assemble(writer.sections, CUDA_NOTE << 24 | u32::from(format::SM) << 8 | 4))
+    let kind = if module.object.is_some() { elf::ET_REL } else { elf::ET_EXEC };
+    Ok(assemble(writer.sections, kind, CUDA_NOTE << 24 | u32::from(format::SM) << 8 | 4))
 }
 
-/// The three sections that hold variables.
+/// The sections that hold variables.
 #[derive(Clone, Copy, PartialEq)]
 enum Home {
     Constant,
     Initialised,
     Zeroed,
+    Shared,
 }
 
 #[derive(Default)]
@@ -68,14 +71,14 @@ struct Area {
     size: u64,
     align: u32,
     bytes: Vec<u8>,
-    /// (offset, target, addend) for each address that only the driver knows.
-    addresses: Vec<(u64, Symbol, i64)>,
+    /// Each address that only the driver or the linker knows, with its offset in the area.
+    addresses: Vec<Relocation>,
 }
 
 /// Where the variables lie, and their initial bytes.
 struct Data {
     places: Vec<(Home, u64)>,
-    areas: [Area; 3],
+    areas: [Area; 4],
 }
 
 impl Data {
@@ -85,7 +88,7 @@ impl Data {
             data.reserve(variable)?;
         }
         for (variable, &(home, offset)) in module.variables.iter().zip(&data.places) {
-            if home != Home::Zeroed {
+            if matches!(home, Home::Constant | Home::Initialised) {
                 data.areas[home as usize].fill(offset, variable, module)?;
             }
         }
@@ -114,16 +117,21 @@ impl Data {
         if variable.init.len() as u64 > *size {
             refuse!("the initial value of '{name}' is longer than its {size} bytes");
         }
+        if matches!(variable.linkage, Linkage::Extern | Linkage::Common) {
+            self.places.push((Home::Zeroed, 0));
+            return Ok(());
+        }
         let is_zero = variable.init.is_empty() && variable.relocations.is_empty();
         let (home, limit, what) = match variable.space {
             Space::Const { .. } => (Home::Constant, BANK_BYTES, "constant"),
+            Space::Shared => (Home::Shared, MAX_ZEROED_BYTES, "shared"),
             Space::Global if is_zero => (Home::Zeroed, MAX_ZEROED_BYTES, "global"),
             Space::Global => (Home::Initialised, MAX_INITIALISED_BYTES, "initialised global"),
         };
         let area = &mut self.areas[home as usize];
         let offset = match variable.space {
             Space::Const { offset } => offset.into(),
-            Space::Global => area.size.next_multiple_of(align.into()),
+            Space::Global | Space::Shared => area.size.next_multiple_of(align.into()),
         };
         area.size = area.size.max(offset.saturating_add(*size));
         if area.size > limit {
@@ -147,11 +155,11 @@ impl Area {
             }
             let at = base + relocation.offset;
             let value = match space_of(module, relocation.target) {
-                Some(Space::Const { offset }) if !relocation.generic => {
+                Some(Space::Const { offset }) if !relocation.generic && module.object.is_none() => {
                     i64::from(offset).wrapping_add(relocation.addend)
                 }
                 _ => {
-                    self.addresses.push((at, relocation.target, relocation.addend));
+                    self.addresses.push(Relocation { offset: at, ..*relocation });
                     0
                 }
             };
@@ -167,7 +175,9 @@ fn space_of(module: &Module, symbol: Symbol) -> Option<Space> {
 }
 
 fn exists(module: &Module, symbol: Symbol) -> bool {
-    space_of(module, symbol).is_some() || module.routine_index(symbol).is_some()
+    space_of(module, symbol).is_some()
+        || module.routine_index(symbol).is_some()
+        || symbol == Symbol::ConstantBytes && module.object.is_some()
 }
 
 /// A kernel or function, with the numbers of its sections (0 for none) and symbols.
@@ -216,7 +226,7 @@ impl SymbolTable {
         let index = self.len();
         let binding = match linkage {
             Linkage::Local => elf::STB_LOCAL,
-            Linkage::Global => elf::STB_GLOBAL,
+            Linkage::Global | Linkage::Common | Linkage::Extern => elf::STB_GLOBAL,
             Linkage::Weak => elf::STB_WEAK,
         };
         let name = self.names.add(symbol.name);
@@ -237,11 +247,16 @@ struct Writer<'a> {
     call_graph: u32,
     reserved_shared: u32,
     address_table_rela: u32,
-    area_sections: [u32; 3],
-    area_relas: [u32; 3],
+    area_sections: [u32; 4],
+    area_relas: [u32; 4],
     section_symbols: Vec<u32>,
     variable_symbols: Vec<u32>,
     extern_symbols: Vec<u32>,
+    /// An object's section of prototypes, and its symbol for the size of the constants.
+    prototypes: u32,
+    constant_size: u32,
+    /// The symbols of each function's aliases.
+    aliases: BTreeMap<u32, Vec<u32>>,
 }
 
 impl<'a> Writer<'a> {
@@ -286,11 +301,14 @@ impl<'a> Writer<'a> {
             call_graph: 0,
             reserved_shared: 0,
             address_table_rela: 0,
-            area_sections: [0; 3],
-            area_relas: [0; 3],
+            area_sections: [0; 4],
+            area_relas: [0; 4],
             section_symbols: Vec::new(),
             variable_symbols: vec![0; module.variables.len()],
             extern_symbols: Vec::new(),
+            prototypes: 0,
+            constant_size: 0,
+            aliases: BTreeMap::new(),
         })
     }
 
@@ -344,6 +362,9 @@ impl<'a> Writer<'a> {
             self.area_relas[home as usize] = self.add_rela_if(needed, area_name(home));
         }
         self.add_loaded_sections();
+        if self.module.object.is_some() {
+            self.mark_object_sections();
+        }
     }
 
     /// The sections that every cubin has, at fixed indices.
@@ -392,7 +413,10 @@ impl<'a> Writer<'a> {
             }
         }
         self.add_area(Home::Initialised, elf::SHT_PROGBITS, WRITABLE);
-        self.reserved_shared = self.add(".nv.shared.reserved.0", elf::SHT_NOBITS, WRITABLE, 1);
+        if module.object.is_none() {
+            self.reserved_shared = self.add(".nv.shared.reserved.0", elf::SHT_NOBITS, WRITABLE, 1);
+        }
+        self.add_area(Home::Shared, elf::SHT_NOBITS, WRITABLE);
         self.add_area(Home::Zeroed, elf::SHT_NOBITS, WRITABLE);
         for (i, kernel) in module.kernels.iter().enumerate() {
             if kernel.shared_bytes > 0 || kernel.dynamic_shared {
@@ -434,17 +458,22 @@ impl<'a> Writer<'a> {
             self.section_symbols.push(if named { table.add(Linkage::Local, symbol) } else { 0 });
         }
         self.add_definitions(&mut table, |linkage| linkage == Linkage::Local);
+        self.add_constant_size(&mut table);
         let locals = table.len();
         let reserved = Entry::marker(".nv.reservedSmem.offset0", elf::STT_OBJECT, 0);
         table.add(Linkage::Weak, Entry { size: 4, ..reserved });
-        let name = "__nv_reservedSMEM_offset_0_alias";
-        let alias = Entry::marker(name, elf::STT_NOTYPE, self.reserved_shared);
-        table.add(Linkage::Weak, Entry { other: format::STO_RESERVED_SHARED, ..alias });
+        if self.reserved_shared != 0 {
+            let name = "__nv_reservedSMEM_offset_0_alias";
+            let alias = Entry::marker(name, elf::STT_NOTYPE, self.reserved_shared);
+            table.add(Linkage::Weak, Entry { other: format::STO_RESERVED_SHARED, ..alias });
+        }
         self.add_definitions(&mut table, |linkage| linkage != Linkage::Local);
-        for name in &self.module.externs {
-            let undefined = Entry::marker(name, elf::STT_FUNC, 0);
+        for (index, name) in self.module.externs.iter().enumerate() {
+            let other = self.module.extern_flags(index);
+            let undefined = Entry { other, ..Entry::marker(name, elf::STT_FUNC, 0) };
             self.extern_symbols.push(table.add(Linkage::Global, undefined));
         }
+        self.add_object_symbols(&mut table);
         self.fill_call_graph(&mut table.names);
         self.section(SYMTAB).info = locals;
         self.section(SYMTAB).data = table.entries.into();
@@ -462,6 +491,10 @@ impl<'a> Writer<'a> {
                     section: self.area_sections[home as usize],
                     value,
                     size: variable.size,
+                };
+                let symbol = match self.module.object {
+                    Some(_) => object::as_unlinked(variable, symbol),
+                    None => symbol,
                 };
                 self.variable_symbols[i] = table.add(variable.linkage, symbol);
             }
@@ -486,6 +519,9 @@ impl<'a> Writer<'a> {
         let mut shared = Records::default();
         for code in self.code.iter().rev() {
             shared.words(attribute::REGISTERS, &[code.symbol, code.registers]);
+            if self.module.object.is_some() {
+                shared.words(attribute::MAX_STACK_SIZE, &[code.symbol, 0]);
+            }
             shared.words(attribute::FRAME_SIZE, &[code.symbol, code.frame_bytes]);
         }
         for ((i, code), used) in self.code.iter().enumerate().zip(self.module.externs_used()) {
@@ -493,7 +529,9 @@ impl<'a> Writer<'a> {
             let records = match self.module.kernels.get(i) {
                 Some(kernel) => {
                     let stack = kernel.stack_bytes.max(kernel.frame_bytes);
-                    shared.words(attribute::MIN_STACK_SIZE, &[code.symbol, stack]);
+                    if self.module.object.is_none() {
+                        shared.words(attribute::MIN_STACK_SIZE, &[code.symbol, stack]);
+                    }
                     info::kernel_records(
                         kernel,
                         self.section_symbols[code.bank0 as usize],
@@ -520,6 +558,7 @@ impl<'a> Writer<'a> {
             Symbol::Function(index) => self.code[self.module.kernels.len() + index].symbol,
             Symbol::Extern(index) => self.extern_symbols[index],
             Symbol::Variable(index) => self.variable_symbols[index],
+            Symbol::ConstantBytes => self.constant_size,
         }
     }
 
@@ -533,9 +572,10 @@ impl<'a> Writer<'a> {
             self.relocate(self.address_table_rela, 8 * slot as u64, target, format::R_ADDRESS, 0);
         }
         for (area, rela) in self.data.areas.iter().zip(self.area_relas) {
-            for &(offset, target, addend) in area.addresses.iter().rev() {
-                let kind = match target {
-                    Symbol::Variable(_) => format::R_GENERIC_ADDRESS,
+            for &Relocation { offset, target, addend, generic } in area.addresses.iter().rev() {
+                let kind = match space_of(self.module, target) {
+                    Some(space) if generic || space == Space::Global => format::R_GENERIC_ADDRESS,
+                    _ if self.module.is_kernel(target) => format::R_KERNEL_HANDLE,
                     _ => format::R_ADDRESS,
                 };
                 self.relocate(rela, offset, target, kind, addend);
@@ -565,12 +605,24 @@ impl<'a> Writer<'a> {
                 let row = (code.symbol, self.number_of(relocation.target));
                 match (relocation.field, relocation.target) {
                     (CodeField::Call, _) => lists[0].push(row),
+                    (CodeField::HandleLow, _) => lists[3].push(row),
                     (_, Symbol::Function(_) | Symbol::Extern(_)) if relocation.addend == 0 => {
                         lists[3].push(row)
                     }
                     _ => {}
                 }
             }
+        }
+        // nvlink fails if it drops an alias but keeps its function, so who needs one needs both.
+        for list in [0, 3] {
+            let twins = |&(user, function): &(u32, u32)| {
+                self.aliases.get(&function).into_iter().flatten().map(move |&alias| (user, alias))
+            };
+            let rows: Vec<_> = lists[list].iter().flat_map(twins).collect();
+            lists[list].extend(rows);
+        }
+        for (&function, aliases) in &self.aliases {
+            lists[0].extend(aliases.iter().map(|&alias| (alias, function)));
         }
         let graph = self.sections[self.call_graph as usize].data.to_mut();
         for (mut rows, list) in lists.into_iter().zip(1i32..) {
@@ -587,6 +639,7 @@ fn area_name(home: Home) -> &'static str {
         Home::Constant => ".nv.constant3",
         Home::Initialised => ".nv.global.init",
         Home::Zeroed => ".nv.global",
+        Home::Shared => ".nv_debug.shared",
     }
 }
 

@@ -62,6 +62,7 @@ fn rich_module() -> Module {
         debug_sections: Vec::new(),
         target: Target::Sm90a,
         ptx_sm: Some(80),
+        object: None,
         kernels: vec![first, second],
         functions: vec![Function {
             name: "callee".into(),

@@ -89,7 +89,7 @@ impl Device {
         let mut memory = GlobalMemory::default();
         let ends = module.variables.iter().map(|variable| match variable.space {
             Space::Const { offset } => (u64::from(offset) + variable.size).next_multiple_of(16),
-            Space::Global => 0,
+            Space::Global | Space::Shared => 0,
         });
         let bank_align = abi::BANK_BYTES.into();
         let user_bank = memory.allocate(vec![0; ends.max().unwrap_or(0) as usize], bank_align);
@@ -102,7 +102,9 @@ impl Device {
             let align = BUFFER_ALIGN.max(variable.align.into());
             variables.push(match variable.space {
                 Space::Const { offset } => user_bank + u64::from(offset),
-                Space::Global => memory.allocate(vec![0; variable.size as usize], align),
+                Space::Global | Space::Shared => {
+                    memory.allocate(vec![0; variable.size as usize], align)
+                }
             });
         }
         let program = Arc::new(Program::new(&module, &variables)?);
@@ -224,6 +226,8 @@ impl Device {
         put(abi::CLUSTER_NCTARANK, &[cluster.iter().product()]);
         put(abi::CURRENT_GRAPH_EXEC, &pair(0));
         put(abi::PARAMETER_ADDRESS, &pair(self.driver_bank + base as u64));
+        let end = self.driver_bank + base as u64 + u64::from(kernel.param_bytes());
+        put(abi::PARAMETER_END, &pair(end));
         put(abi::GLOBAL_DESCRIPTOR, &pair(memory::DESCRIPTOR));
         for (param, bytes) in kernel.params.iter().zip(launch.args) {
             bank[base + param.offset as usize..][..bytes.len()].copy_from_slice(bytes);

@@ -56,9 +56,12 @@ impl Program {
             let target = program.address_of(module, variables, target);
             let address = u128::from(target.wrapping_add_signed(addend));
             *word |= match field {
-                CodeField::Low32 => (address & 0xffff_ffff) << 32,
-                CodeField::High32 => address >> 32 << 32,
+                CodeField::Low32 | CodeField::HandleLow => (address & 0xffff_ffff) << 32,
+                CodeField::High32 | CodeField::HandleHigh => address >> 32 << 32,
                 CodeField::Call => (address >> 2 & 0xff) << 16 | address >> 10 << 34,
+                CodeField::Offset32 | CodeField::Offset16 => {
+                    fail!(Launch, "the relocation at {offset:#x} is one for the linker")
+                }
             };
         }
         program.words = words.into_iter().map(sm90::decode).collect();

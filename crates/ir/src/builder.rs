@@ -158,7 +158,7 @@ impl Builder {
             self.function[self.current].succs = targets.first().into_iter().copied().collect();
             return;
         }
-        if targets.len() > MAX_TABLE || self.function.is_callee {
+        if targets.len() > MAX_TABLE || !self.function.has_own_bank() {
             let (low, high) = targets.split_at(targets.len() / 2);
             let (middle, sides) = (first + low.len() as u32, [self.new_block(), self.new_block()]);
             let is_low =

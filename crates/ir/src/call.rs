@@ -64,6 +64,16 @@ impl Function {
         self.site_index(inst).map(|index| &self.calls[index])
     }
 
+    /// Whether it may keep tables and literals in the kernel's constant bank.
+    pub fn has_own_bank(&self) -> bool {
+        !self.is_callee && !self.is_relocatable
+    }
+
+    /// Whether it can count on nothing from its caller but what NVIDIA's ABI promises.
+    pub fn has_unknown_callers(&self) -> bool {
+        self.is_callee && self.is_relocatable
+    }
+
     /// Whether the calling convention binds this code, as a caller or as a callee.
     pub fn follows_abi(&self) -> bool {
         self.is_callee || !self.calls.is_empty()

@@ -62,8 +62,10 @@ impl Block {
 #[derive(Clone, Default)]
 pub struct Function {
     pub name: String,
-    /// It is entered by a call, and so has no constant bank of its own.
+    /// It is entered by a call.
     pub is_callee: bool,
+    /// Another compiler's code may call it, or be called by it.
+    pub is_relocatable: bool,
     pub calls: Vec<CallSite>,
     /// The parts of addresses that `Address` instructions name.
     pub references: Vec<(cubin::Symbol, cubin::CodeField)>,

@@ -56,10 +56,15 @@ impl Lowerer<'_> {
     pub fn address_of(&mut self, address: Address) -> Lowered<Pair> {
         let offset = address.offset as u32;
         let low = match address.base {
-            Base::Variable(id) if self.context.module[id].space == Space::Shared => self.b.add(
-                Operand::SHARED_BASE,
-                imm(self.context.shared_offset(id).wrapping_add(offset)),
-            ),
+            Base::Variable(id)
+                if self.context.module[id].space == Space::Shared
+                    && !self.b.function.is_relocatable =>
+            {
+                self.b.add(
+                    Operand::SHARED_BASE,
+                    imm(self.context.shared_offset(id).wrapping_add(offset)),
+                )
+            }
             Base::Variable(id) => match self.context.layout.placement(id) {
                 Placement::Global(entry) => {
                     return Ok(
@@ -74,6 +79,14 @@ impl Lowerer<'_> {
                     return Ok(self.displaced(base, address.offset));
                 }
                 Placement::Const(start) => imm(start.wrapping_add(offset)),
+                Placement::Linked(symbol) => {
+                    let space = self.context.module[id].space;
+                    let base = self.linked_address(symbol, space);
+                    if space == Space::Global {
+                        return Ok(self.displaced(base, address.offset));
+                    }
+                    self.b.add(base[0], imm(offset))
+                }
                 Placement::None => return Err(self.unplaced(id)),
             },
             Base::Local(id) => match self.active.homes[id.index()] {
@@ -104,10 +117,7 @@ impl Lowerer<'_> {
                 variable.name
             )
         } else {
-            format!(
-                "Unresolved extern variable '{}': only variables defined in this module can be used",
-                variable.name
-            )
+            format!("Unresolved extern variable '{}'", variable.name)
         }
     }
 
@@ -220,16 +230,17 @@ impl Lowerer<'_> {
     pub fn isspacep(&mut self, s: Statement) -> Lowered {
         let [low, high] = self.any_source(&s.operands[1])?;
         let parts = [low, high, ZERO];
-        let constant_bytes = self.context.layout.constant_bytes();
+        let constant_bytes = self.constant_bytes();
         let result = match s.modifiers.space() {
             Some(Space::Shared) => self.lies_in(mods::Space::Shared, parts),
             Some(Space::SharedCluster) => self.lies_in(mods::Space::Cluster, parts),
             Some(Space::Local) => self.lies_in(mods::Space::Local, parts),
             Some(Space::Const) => self.lies_within([low, high], abi::CONSTANT_BASE, constant_bytes),
             Some(Space::Param) => {
-                self.lies_within([low, high], abi::PARAMETER_ADDRESS, self.context.param_bytes)
+                let bytes = self.param_bytes();
+                self.lies_within([low, high], abi::PARAMETER_ADDRESS, bytes)
             }
-            _ if constant_bytes == 0 => self.lies_in(mods::Space::Global, parts),
+            _ if constant_bytes == ZERO => self.lies_in(mods::Space::Global, parts),
             _ => {
                 // To the hardware, the generic window on constants is global memory.
                 let is_global = self.lies_in(mods::Space::Global, parts);
@@ -246,9 +257,9 @@ impl Lowerer<'_> {
     }
 
     /// Whether `address` is among the `bytes` after the address that bank 0 holds at `window`.
-    fn lies_within(&mut self, address: Pair, window: u16, bytes: u32) -> Operand {
+    fn lies_within(&mut self, address: Pair, window: u16, bytes: Operand) -> Operand {
         let distance = self.b.sub64(address, constant_pair(abi::DRIVER_BANK, window));
-        self.b.compare64(Compare::Lt, false, distance, [imm(bytes), ZERO])
+        self.b.compare64(Compare::Lt, false, distance, [bytes, ZERO])
     }
 
     /// `mapa` and `getctarank`: the top byte of a shared address is its block's rank.

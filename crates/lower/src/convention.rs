@@ -8,6 +8,8 @@ use std::fmt::Write;
 use ptx::{Function, Param, Type};
 use sass::sm90::abi;
 
+use crate::plan::is_driver_function;
+
 const WORDS: u64 = abi::ARGUMENT_WORDS as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +121,17 @@ pub(crate) fn prototype(function: &Function) -> String {
     spell(&function.returns);
     function.params.chunks(1).for_each(spell);
     text
+}
+
+/// The signature that the linker compares. ptxas gives none where a parameter is not a plain `.param`.
+pub(crate) fn linked_prototype(function: &Function) -> Option<String> {
+    let mut params = function.returns.iter().chain(&function.params);
+    if is_variadic(function) || params.any(|param| matches!(param, Param::Reg(_))) {
+        return None;
+    }
+    // The driver's functions also state their registers: of arguments, of the return, and scratch.
+    let registers = || format!("|12p4r20sRx{:064x}", 0xfff9);
+    Some(prototype(function) + &is_driver_function(function).then(registers).unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -25,8 +25,6 @@ pub(crate) struct Context<'a> {
     pub graph: CallGraph,
     pub info: cubin::Kernel,
     shared: &'a SharedMemory,
-    /// The size of the kernel's parameters; in a callee, the most that any kernel has.
-    pub param_bytes: u32,
 }
 
 impl Context<'_> {
@@ -68,19 +66,19 @@ pub fn lower_kernel(
         ..cubin::Kernel::default()
     };
     let own;
-    let (shared, param_bytes) = if kernel.is_kernel {
+    let shared = if kernel.is_kernel && !layout.plan().is_relocatable() {
         own = layout.common().of_kernel(module, id, &graph);
         own.declare(module, options.target, &mut info)?;
-        (&own, info.param_bytes())
+        &own
     } else {
-        (layout.common().of_functions(), layout.most_param_bytes())
+        layout.common().of_functions()
     };
-    let context = Context { module, layout, options, graph, info, shared, param_bytes };
+    let context = Context { module, layout, options, graph, info, shared };
     let (function, barriers, indirect_calls) = Lowerer::run(&context, id)?;
     Ok(Kernel { function, info: cubin::Kernel { barriers, indirect_calls, ..context.info } })
 }
 
-pub(crate) fn place_params(kernel: &Function) -> Result<Vec<cubin::Param>, Diagnostic> {
+fn place_params(kernel: &Function) -> Result<Vec<cubin::Param>, Diagnostic> {
     let base = u64::from(abi::PARAMETER_BASE);
     let mut end = base;
     let mut params = Vec::with_capacity(kernel.params.len());

@@ -6,7 +6,6 @@ use std::fmt::Write;
 use ptx::{Base, Diagnostic, Linkage, Module, Operand, Space, Symbol, VarId, Variable};
 use sass::sm90::abi;
 
-use crate::kernel::place_params;
 use crate::plan::Plan;
 use crate::shared::Common;
 
@@ -24,6 +23,8 @@ pub(crate) enum Placement {
     Far(u64),
     /// At this offset of the user's constant bank.
     Const(u32),
+    /// Where the linker puts it.
+    Linked(cubin::Symbol),
     /// Shared, undefined or opaque: it has no place in the module.
     None,
 }
@@ -32,7 +33,6 @@ pub(crate) enum Placement {
 pub struct Layout {
     plan: Plan,
     common: Common,
-    most_param_bytes: u32,
     placements: Vec<Placement>,
     constant_bytes: u32,
     variables: Vec<cubin::Variable>,
@@ -43,14 +43,19 @@ impl Layout {
     /// # Errors
     /// If a constant bank overflows, or an initialiser holds an address that we cannot give.
     pub fn new(module: &Module, plan: Plan) -> Result<Layout, Diagnostic> {
-        let stored =
-            || module.variables.iter().enumerate().filter(|(_, variable)| is_stored(variable));
+        // An object also lists the shared and external variables that it names.
+        let is_relocatable = plan.is_relocatable();
+        let linked = is_relocatable.then(|| linked_variables(module));
+        let is_listed = |&(index, variable): &(usize, &Variable)| {
+            is_stored(variable) || linked.as_ref().is_some_and(|linked| linked[index])
+        };
+        let stored = || module.variables.iter().enumerate().filter(is_listed);
         let mut positions = vec![None; module.variables.len()];
         for (position, (index, _)) in stored().enumerate() {
             positions[index] = Some(position);
         }
         let constants: Vec<_> =
-            stored().map(|(_, v)| v).filter(|v| v.space == Space::Const).collect();
+            stored().map(|(_, v)| v).filter(|v| v.space == Space::Const && is_stored(v)).collect();
         let (offsets, constant_bytes) = pack(&constants);
         if constant_bytes > abi::BANK_BYTES.into() {
             let message = format!(
@@ -64,12 +69,10 @@ impl Layout {
         check_initialised_size(module, stored().map(|(_, variable)| variable))?;
 
         // Finding which variables are named takes a pass over all code, so it waits for the need.
-        let named = (stored().count() > MAX_ADDRESSES).then(|| named_variables(module));
+        let named =
+            (!is_relocatable && stored().count() > MAX_ADDRESSES).then(|| named_variables(module));
         let mut offsets = offsets.into_iter();
-        let kernels = if plan.functions().is_empty() { &[] } else { plan.kernels() };
-        let last_params = kernels.iter().filter_map(|&id| place_params(&module[id]).ok()?.pop());
         let mut layout = Layout {
-            most_param_bytes: last_params.map(|last| last.offset + last.size).max().unwrap_or(0),
             common: Common::new(module, &plan),
             plan,
             placements: vec![Placement::None; module.variables.len()],
@@ -80,15 +83,22 @@ impl Layout {
         let mut far = Vec::new();
         for (index, variable) in stored() {
             let space = if variable.space == Space::Const {
-                let offset = offsets.next().unwrap_or_default() as u32;
+                let offset =
+                    is_stored(variable).then(|| offsets.next()).flatten().unwrap_or(0) as u32;
                 layout.placements[index] = Placement::Const(offset);
                 cubin::Space::Const { offset }
+            } else if variable.space == Space::Shared {
+                cubin::Space::Shared
             } else {
-                if named.as_ref().is_none_or(|named| named[index]) {
+                if !is_relocatable && named.as_ref().is_none_or(|named| named[index]) {
                     layout.placements[index] = layout.add_address(&mut far);
                 }
                 cubin::Space::Global
             };
+            if is_relocatable {
+                let symbol = cubin::Symbol::Variable(layout.variables.len());
+                layout.placements[index] = Placement::Linked(symbol);
+            }
             layout.variables.push(cubin::Variable {
                 name: match variable.owner {
                     Some(owner) => format!("${}${}${index}", module[owner].name, variable.name),
@@ -97,7 +107,13 @@ impl Layout {
                         None => variable.name.to_owned(),
                     },
                 },
-                linkage: linkage(variable.linkage),
+                linkage: match variable.linkage {
+                    Linkage::Extern => cubin::Linkage::Extern,
+                    Linkage::Common if is_relocatable && variable.initializer.is_none() => {
+                        cubin::Linkage::Common
+                    }
+                    other => linkage(other),
+                },
                 space,
                 size: variable.size,
                 align: variable.align,
@@ -142,10 +158,6 @@ impl Layout {
 
     pub(crate) fn common(&self) -> &Common {
         &self.common
-    }
-
-    pub(crate) fn most_param_bytes(&self) -> u32 {
-        self.most_param_bytes
     }
 
     pub(crate) fn placement(&self, variable: VarId) -> Placement {
@@ -218,6 +230,24 @@ fn is_stored(variable: &Variable) -> bool {
         && !variable.ty.is_opaque()
 }
 
+/// The variables that code or initial values name, and the shared ones that other objects may.
+fn linked_variables(module: &Module) -> Vec<bool> {
+    let mut linked = named_variables(module);
+    for initializer in module.variables.iter().filter_map(|variable| variable.initializer.as_ref())
+    {
+        for relocation in &initializer.relocations {
+            if let Symbol::Variable(id) = relocation.symbol {
+                linked[id.index()] = true;
+            }
+        }
+    }
+    for (linked, variable) in linked.iter_mut().zip(&module.variables) {
+        *linked |= matches!(variable.linkage, Linkage::Visible | Linkage::Weak);
+        *linked &= !variable.ty.is_opaque();
+    }
+    linked
+}
+
 fn named_variables(module: &Module) -> Vec<bool> {
     let mut named = vec![false; module.variables.len()];
     for function in &module.functions {
@@ -246,14 +276,15 @@ fn relocations(
     let mut relocations = Vec::new();
     while let Some(first) = rest.first() {
         let target = match first.symbol {
-            Symbol::Variable(id) => {
-                positions[id.index()].map(cubin::Symbol::Variable).ok_or_else(|| {
+            Symbol::Variable(id) => positions[id.index()]
+                .filter(|_| module[id].space != Space::Shared)
+                .map(cubin::Symbol::Variable)
+                .ok_or_else(|| {
                     refuse(format!(
                         "the address of '{}', which is not defined in .global or .const",
                         module[id].name
                     ))
-                })?
-            }
+                })?,
             Symbol::Function(id) => {
                 plan.symbol(module, id).map_err(|why| Diagnostic::error(variable.span, why))?
             }

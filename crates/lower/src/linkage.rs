@@ -7,13 +7,14 @@
 use cubin::{CodeField, Symbol};
 use ir::call::{CallSite, FIRST_WORD, STACK_WORD};
 use ir::{BlockId, Builder, Op, Operand};
-use ptx::{Base, FuncId, Function, Module, Opcode as Ptx, Param, Type};
+use ptx::{Base, FuncId, Function, Module, Opcode as Ptx, Param, Space, Type};
+use sass::sm90::abi;
 use sass::{Mods, Opcode};
 
 use crate::calls::{FRAME_ALIGN, Home, MAX_FRAME_BYTES, as_operand};
 use crate::convention::{Convention, Location, prototype, size_of};
 use crate::lowerer::{Lowered, Lowerer, Statement};
-use crate::plan::model_of;
+use crate::plan::{is_driver_function, model_of};
 use crate::words::{Pair, Words, ZERO, imm};
 
 /// The least alignment of what `alloca` gives.
@@ -179,16 +180,14 @@ impl<'a> Lowerer<'a> {
             self.indirect_calls.insert(prototype(callee));
         }
 
-        let traits = plan.traits(module, area.model, is_direct);
-        self.awaits_grid |= traits.awaits_grid;
-        let is_driver = matches!(target, Some(Symbol::Extern(_)));
+        let is_driver = is_direct && is_driver_function(callee);
         let is_listed = matches!(s.operands.get(3), Some(ptx::Operand::List(_)));
         let returns = is_listed
             || !(callee.directives.noreturn || is_driver && callee.name == "__assertfail");
         sources.push(imm(self.b.function.calls.len() as u32));
         self.b.function.calls.push(CallSite {
             target,
-            conduct: traits.conduct,
+            conduct: plan.conduct(module, area.model, is_direct),
             returns,
             is_driver,
             link_offset: area.link_offset as u32,
@@ -287,7 +286,42 @@ impl<'a> Lowerer<'a> {
 
     pub fn function_address(&mut self, id: FuncId) -> Lowered<Pair> {
         let symbol = self.context.layout.plan().symbol(self.context.module, id)?;
-        Ok([CodeField::Low32, CodeField::High32].map(|field| self.reference(symbol, field)))
+        let fields = match self.context.module[id].is_kernel {
+            true => [CodeField::HandleLow, CodeField::HandleHigh],
+            false => [CodeField::Low32, CodeField::High32],
+        };
+        Ok(fields.map(|field| self.reference(symbol, field)))
+    }
+
+    /// The address of a variable that the linker places, in its own state space.
+    pub fn linked_address(&mut self, symbol: Symbol, space: Space) -> Pair {
+        match space {
+            Space::Global => {
+                [CodeField::Low32, CodeField::High32].map(|field| self.reference(symbol, field))
+            }
+            Space::Const => [self.reference(symbol, CodeField::Offset16), ZERO],
+            _ => {
+                let offset = self.reference(symbol, CodeField::Offset32);
+                [self.b.add(offset, Operand::SHARED_BASE), ZERO]
+            }
+        }
+    }
+
+    /// The size of the user's constant bank.
+    pub fn constant_bytes(&mut self) -> Operand {
+        match self.b.function.is_relocatable {
+            true => self.reference(Symbol::ConstantBytes, CodeField::Offset32),
+            false => imm(self.context.layout.constant_bytes()),
+        }
+    }
+
+    /// The size of the running kernel's parameters.
+    pub fn param_bytes(&mut self) -> Operand {
+        let word = |offset| Operand::constant(abi::DRIVER_BANK, offset);
+        match self.b.function.is_callee {
+            true => self.b.sub(word(abi::PARAMETER_END), word(abi::PARAMETER_ADDRESS)),
+            false => imm(self.context.info.param_bytes()),
+        }
     }
 
     /// A part of an address that the loader supplies.

@@ -59,6 +59,7 @@ impl<'a> Lowerer<'a> {
         b.function.operands.reserve(5 * size);
         b.function.files.reserve(size + size / 2);
         b.function.is_callee = !context.module[kernel].is_kernel;
+        b.function.is_relocatable = context.layout.plan().is_relocatable();
         let mut incoming = Incoming::default();
         if b.function.is_callee {
             incoming = Incoming::receive(&mut b, &context.module[kernel]);

@@ -2,16 +2,18 @@
 //!
 //! A function is inlined at all of its direct calls or at none. It is not if it closes a cycle, if
 //! it is variadic, or if its copies would add too much; so lowered code stays linear in the module.
-//! A function whose address is taken has its own code as well. Linear in the code that is reached.
+//! A function whose address is taken has its own code as well, and so has one that
+//! other objects may call. Linear in the code that is reached.
 
 use std::collections::BTreeMap;
 
 use cubin::{Graph, Symbol};
 use ir::call::Conduct;
-use ptx::{Flag, FuncId, Function, Instruction, Module, Opcode, Operand, Space};
+use ptx::{Flag, FuncId, Function, Instruction, Linkage, Module, Opcode, Operand, Space};
 use sass::sm90::abi;
 
-use crate::convention::{is_variadic, prototype};
+use crate::convention::{is_variadic, linked_prototype, prototype};
+use crate::layout::linkage;
 
 /// How readily calls are inlined.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,9 +43,8 @@ const MAX_PINNED_SIZE: u64 = 1 << 14;
 
 /// What a function, or anything that it may call, may do.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Traits {
-    pub conduct: Conduct,
-    pub awaits_grid: bool,
+struct Traits {
+    conduct: Conduct,
     uses_warp_group: bool,
 }
 
@@ -52,6 +53,7 @@ pub(crate) struct Traits {
 struct Node {
     is_reached: bool,
     is_pointer_target: bool,
+    is_exported: bool,
     /// Its direct calls, with repeats.
     callees: Vec<usize>,
     call_count: u64,
@@ -65,7 +67,8 @@ struct Node {
 /// The fate of each function of a module.
 #[derive(Default)]
 pub struct Plan {
-    /// Empty for a module that has only kernels.
+    is_relocatable: bool,
+    /// Empty for a whole program that has only kernels.
     nodes: Vec<Node>,
     /// What each node may call.
     graph: Graph,
@@ -86,10 +89,23 @@ pub(crate) fn model_of(caller: &Function, operands: &[Operand]) -> Option<FuncId
     if let Operand::Function(id) = named { Some(id) } else { None }
 }
 
+fn is_exported(function: &Function) -> bool {
+    !function.is_kernel && function.linkage != Linkage::Internal
+}
+
+/// Whether linking may put code that is not here behind this name.
+fn may_be_foreign(function: &Function) -> bool {
+    function.linkage == Linkage::Weak || !function.is_defined && !is_driver_function(function)
+}
+
+pub(crate) fn is_driver_function(function: &Function) -> bool {
+    !function.is_defined && abi::is_driver_function(function.name)
+}
+
 impl Traits {
-    fn flags(&mut self) -> [&mut bool; 4] {
-        let Traits { conduct: Conduct { syncs, polls }, awaits_grid, uses_warp_group } = self;
-        [syncs, polls, awaits_grid, uses_warp_group]
+    fn flags(&mut self) -> [&mut bool; 3] {
+        let Traits { conduct: Conduct { syncs, polls }, uses_warp_group } = self;
+        [syncs, polls, uses_warp_group]
     }
 
     fn note(&mut self, inst: &Instruction) {
@@ -104,7 +120,6 @@ impl Traits {
             Ld => {
                 self.conduct.polls |= modifiers.semantics().is_some() || modifiers.cache().is_some()
             }
-            Griddepcontrol => self.awaits_grid = true,
             WgmmaMma | WgmmaFence | WgmmaCommitGroup | WgmmaWaitGroup | Setmaxnreg => {
                 (self.uses_warp_group, self.conduct.syncs) = (true, true)
             }
@@ -114,23 +129,33 @@ impl Traits {
 }
 
 impl Plan {
-    pub fn new(module: &Module, kernels: &[FuncId], inlining: Inlining) -> Plan {
-        let mut plan = Plan { kernels: kernels.to_vec(), ..Plan::default() };
-        if module.functions.iter().all(|function| function.is_kernel) {
+    pub fn new(
+        module: &Module,
+        kernels: &[FuncId],
+        inlining: Inlining,
+        is_relocatable: bool,
+    ) -> Plan {
+        let mut plan = Plan { is_relocatable, kernels: kernels.to_vec(), ..Plan::default() };
+        if !is_relocatable && module.functions.iter().all(|function| function.is_kernel) {
             return plan;
         }
         plan.nodes.resize(module.functions.len(), Node::default());
         plan.graph.0.resize(module.functions.len(), Vec::new());
         plan.explore(module);
-        plan.spread_traits();
+        plan.spread_traits(module);
         plan.choose_inlined(module, inlining);
         for (node, (function, id)) in plan.nodes.iter_mut().zip(module.functions.iter().zip(0..)) {
-            if !node.is_pointer_target && (node.is_inlined || node.call_count == 0) {
+            if !node.is_pointer_target
+                && !node.is_exported
+                && (node.is_inlined || node.call_count == 0)
+            {
                 continue;
+            } else if function.is_kernel && function.is_defined {
+                node.symbol = kernels.binary_search(&FuncId(id)).ok().map(Symbol::Kernel);
             } else if function.is_defined {
                 node.symbol = Some(Symbol::Function(plan.functions.len()));
                 plan.functions.push(FuncId(id));
-            } else if abi::is_driver_function(function.name) {
+            } else if abi::is_driver_function(function.name) || is_relocatable {
                 node.symbol = Some(Symbol::Extern(plan.externs.len()));
                 plan.externs.push(FuncId(id));
             }
@@ -141,6 +166,13 @@ impl Plan {
     /// Finds all that the kernels and the initial values of variables lead to.
     fn explore(&mut self, module: &Module) {
         let mut pending: Vec<_> = self.kernels.clone();
+        for (function, id) in module.functions.iter().zip((0..).map(FuncId)) {
+            let id = function.alias_of.unwrap_or(id);
+            if self.is_relocatable && is_exported(function) && module[id].is_defined {
+                self.nodes[id.index()].is_exported = true;
+                pending.push(id);
+            }
+        }
         for initializer in module.variables.iter().filter_map(|v| v.initializer.as_ref()) {
             for relocation in &initializer.relocations {
                 if let ptx::Symbol::Function(id) = relocation.symbol {
@@ -181,9 +213,10 @@ impl Plan {
     }
 
     fn take_address(&mut self, module: &Module, id: FuncId, pending: &mut Vec<FuncId>) {
-        if !module[id].is_kernel
-            && !std::mem::replace(&mut self.nodes[id.index()].is_pointer_target, true)
-        {
+        let is_known = &mut self.nodes[id.index()].is_pointer_target;
+        if module[id].is_kernel {
+            *is_known = self.is_relocatable;
+        } else if !std::mem::replace(is_known, true) {
             let class = self.class(&module[id]);
             self.graph.0[class].push(id.index());
             pending.push(id);
@@ -198,7 +231,12 @@ impl Plan {
         })
     }
 
-    fn spread_traits(&mut self) {
+    fn spread_traits(&mut self, module: &Module) {
+        for (at, node) in self.nodes.iter_mut().enumerate().filter(|_| self.is_relocatable) {
+            if module.functions.get(at).is_none_or(may_be_foreign) {
+                node.traits.conduct = Conduct { syncs: true, polls: true };
+            }
+        }
         let callers = self.graph.reversed();
         for flag in 0..Traits::default().flags().len() {
             let nodes = self.nodes.iter_mut().enumerate();
@@ -233,9 +271,12 @@ impl Plan {
             }
             sizes[at] = Some(size);
             let node = &mut self.nodes[at];
-            let extra_copies =
-                (node.call_count + u64::from(node.is_pointer_target)).saturating_sub(1);
+            let extra_copies = (node.call_count
+                + u64::from(node.is_pointer_target || node.is_exported))
+            .saturating_sub(1);
+            let is_replaceable = self.is_relocatable && may_be_foreign(function);
             node.is_inlined = function.is_defined
+                && !is_replaceable
                 && !closes_cycle[at]
                 && !is_variadic(function)
                 && (inlining.allows(size, extra_copies)
@@ -280,7 +321,9 @@ impl Plan {
         let name = module[id].name;
         self.nodes.get(id.index()).and_then(|node| node.symbol).ok_or_else(|| {
             if module[id].is_kernel {
-                format!("The address of kernel '{name}' is for launches from the device, which are not supported")
+                format!(
+                    "The address of kernel '{name}' needs relocatable code (-c) that includes it"
+                )
             } else {
                 format!("Unresolved extern function '{name}'")
             }
@@ -288,9 +331,13 @@ impl Plan {
     }
 
     /// What a call may do that names `callee`, or that goes through a pointer of its prototype.
-    pub(crate) fn traits(&self, module: &Module, callee: FuncId, is_direct: bool) -> Traits {
+    pub(crate) fn conduct(&self, module: &Module, callee: FuncId, is_direct: bool) -> Conduct {
         let class = || self.classes[&cubin::prototype_sizes(&prototype(&module[callee]))];
-        self.nodes[if is_direct { callee.index() } else { class() }].traits
+        self.nodes[if is_direct { callee.index() } else { class() }].traits.conduct
+    }
+
+    pub(crate) fn is_relocatable(&self) -> bool {
+        self.is_relocatable
     }
 
     pub(crate) fn graph(&self) -> &Graph {
@@ -305,12 +352,37 @@ impl Plan {
     pub(crate) fn describe(&self, module: &Module) -> cubin::Module {
         let nodes = self.nodes.iter().zip(&module.functions);
         let targets = nodes.filter(|(node, _)| node.is_pointer_target);
+        let spelling = |function: &Function| match function.is_kernel {
+            true => String::new(),
+            false => prototype(function),
+        };
         cubin::Module {
+            object: self.is_relocatable.then(|| self.describe_object(module)),
             externs: self.externs.iter().map(|&id| module[id].name.to_owned()).collect(),
             pointer_targets: targets
-                .filter_map(|(node, function)| Some((node.symbol?, prototype(function))))
+                .filter_map(|(node, function)| Some((node.symbol?, spelling(function))))
                 .collect(),
             ..cubin::Module::default()
         }
+    }
+
+    fn describe_object(&self, module: &Module) -> cubin::Object {
+        let mut object = cubin::Object::default();
+        for (node, function) in self.nodes.iter().zip(&module.functions) {
+            let target = function.alias_of.and_then(|id| self.nodes[id.index()].symbol);
+            match (node.symbol, target) {
+                (_, Some(Symbol::Function(index))) if is_exported(function) => object
+                    .aliases
+                    .push((function.name.to_owned(), linkage(function.linkage), index)),
+                (Some(Symbol::Extern(index)), _) if function.is_kernel => {
+                    object.extern_kernels.push(index)
+                }
+                (Some(symbol), _) if is_exported(function) || !function.is_defined => {
+                    object.prototypes.extend(linked_prototype(function).map(|text| (symbol, text)))
+                }
+                _ => {}
+            }
+        }
+        object
     }
 }

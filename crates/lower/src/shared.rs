@@ -104,6 +104,7 @@ impl Common {
     pub fn new(module: &Module, plan: &Plan) -> Common {
         let mut common = Common::default();
         if plan.functions().is_empty()
+            || plan.is_relocatable()
             || module.variables.iter().all(|v| v.space != ptx::Space::Shared)
         {
             return common;

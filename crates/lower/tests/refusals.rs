@@ -9,7 +9,7 @@ fn lower(text: &str) -> Result<Kernel, (usize, String)> {
     let source = format!("{HEADER}{text}");
     let module = ptx::parse(source.as_bytes()).expect("the PTX is valid");
     let kernel = module.kernels().last().expect("there is a kernel");
-    Layout::new(&module, Plan::new(&module, &[kernel], Inlining::Eager))
+    Layout::new(&module, Plan::new(&module, &[kernel], Inlining::Eager, false))
         .and_then(|layout| lower_kernel(&module, &layout, kernel, &Options::default()))
         .map_err(|error| {
             let start = error.span.expect("the error has a place").start as usize;

@@ -162,6 +162,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     tracker.announce("write", None);
     let cubin = timings.measure("write", || cubin::write(&image));
     let globals = image.variables.iter().filter(|variable| variable.space == cubin::Space::Global);
+    let globals = globals.filter(|variable| variable.linkage != cubin::Linkage::Extern);
     Ok(Output {
         cubin: cubin.map_err(|error| fail(fatal(format!("Cannot write the cubin: {error}"))))?,
         kernels,

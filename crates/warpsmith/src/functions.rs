@@ -13,7 +13,12 @@ pub fn plan(module: &Module, kernels: &[(FuncId, Bounds)], options: &Options) ->
         true => Inlining::Eager,
         false => Inlining::Sparing,
     };
-    Plan::new(module, &Vec::from_iter(kernels.iter().map(|&(id, _)| id)), inlining)
+    Plan::new(
+        module,
+        &Vec::from_iter(kernels.iter().map(|&(id, _)| id)),
+        inlining,
+        options.relocatable,
+    )
 }
 
 /// A function must fit in the registers of every kernel that may call it.
@@ -33,7 +38,7 @@ pub fn separate(
     kernels: usize,
 ) -> Vec<FunctionReport> {
     image.functions.extend(image.kernels.drain(kernels..).map(cubin::Function::from));
-    if !image.functions.is_empty() {
+    if !image.functions.is_empty() && image.object.is_none() {
         image.total_resources();
         for (report, kernel) in reports.iter_mut().zip(&image.kernels) {
             (report.registers, report.barriers) = (kernel.registers, kernel.barriers);

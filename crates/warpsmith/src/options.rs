@@ -49,6 +49,9 @@ impl fmt::Display for Arch {
 pub struct Options {
     /// The chip to generate code for; `sm_90` by default.
     pub arch: Arch,
+    /// Whether to make an object for NVIDIA's linker, whose external names are left open, in place
+    /// of a whole program.
+    pub relocatable: bool,
     /// Whether to run the optional passes; on by default.
     pub optimize: bool,
     /// Whether a multiply and an add that name no rounding may be fused; on by default.
@@ -83,6 +86,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             arch: Arch::SM_90,
+            relocatable: false,
             optimize: true,
             fmad: true,
             max_registers: None,

@@ -161,7 +161,7 @@ fn bad_command_lines_are_fatal() {
         ("-arch=sm_90", "No input file"),
         ("-arch=sm_90 absent.ptx", "Input file 'absent.ptx' could not be opened"),
         ("-arch=sm_90 k.ptx -o absent/k.cubin", "Output file 'absent/k.cubin' could not be opened"),
-        ("-arch=sm_90 -c k.ptx", "Option '--compile-only' is not supported"),
+        ("-arch=sm_90 -ewp k.ptx", "Option '--extensible-whole-program' is not supported"),
         ("-arch=sm_90 -dlcm=cg k.ptx", "Option '--def-load-cache' is not supported"),
         ("-arch=sm_90 -g -O3 k.ptx", "Optimized debugging not supported"),
         ("-arch=sm_90 -e other k.ptx", "Unknown function other"),

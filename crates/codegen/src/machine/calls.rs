@@ -6,13 +6,13 @@
 use cubin::{CodeField, CodeRelocation};
 use ir::call::{CallSite, STACK_WORD, register_at};
 use ir::{Function, Inst, Kind, Op, Operand, Operands};
-use sass::mods::{Absolute, Clear, Width};
+use sass::mods::{Absolute, Clear, Lut, Width};
 use sass::sm90::abi;
 use sass::{Instruction, Mods, Opcode, OperandKind};
 
 use super::{DESCRIPTOR, SHARED_BASE};
-use crate::Code;
 use crate::converge::Barrier;
+use crate::{Code, truth_table};
 
 const fn gpr(number: u8) -> Operand {
     Operand::new(Kind::Gpr, number as u32)
@@ -20,6 +20,9 @@ const fn gpr(number: u8) -> Operand {
 
 const STACK: Operand = gpr(abi::STACK_REGISTER);
 const RETURN_ADDRESS: [Operand; 2] = [gpr(abi::RETURN_ADDRESS), gpr(abi::RETURN_ADDRESS + 1)];
+/// Our frames keep the first alignment, but the ABI promises only the second.
+const FRAME_ALIGN: u32 = 16;
+const ABI_STACK_ALIGN: u32 = 8;
 /// Free at both ends of a callee.
 const SCRATCH: Operand = gpr(3);
 /// Where the descriptor and the shared base lie in code with calls. The kernel sets them for all
@@ -32,6 +35,8 @@ struct Saves {
     /// Aligned runs of one, two or four registers.
     registers: Vec<(Vec<Operand>, u32)>,
     barriers: Vec<(u8, u32)>,
+    /// The stack pointer from before it was aligned, if that is needed.
+    stack: Option<u32>,
 }
 
 impl Saves {
@@ -45,12 +50,17 @@ impl Saves {
             }
         }
         let mut saves = Saves::default();
+        let mut insts = function.blocks.iter().flat_map(|block| &block.insts);
+        let has_variables = insts
+            .any(|inst| function.operands.srcs(inst).iter().any(|src| src.kind == Kind::Frame));
+        let is_aligned = has_variables || !function.is_relocatable;
+        let realigns = has_variables && function.is_relocatable;
         let end = &mut function.frame_bytes;
         let mut place = |bytes: u32| {
             *end = end.next_multiple_of(bytes) + bytes;
             *end - bytes
         };
-        for width in [4, 2, 1] {
+        for width in [4, 2, 1].into_iter().filter(|&width| is_aligned || width < 4) {
             for (run, first) in is_saved.chunks_mut(width).zip((0..=u8::MAX).step_by(width)) {
                 if run.iter().all(|&is_saved| is_saved) {
                     run.fill(false);
@@ -63,6 +73,7 @@ impl Saves {
         let last = barriers.iter().map(|barrier| barrier.register).chain(at_calls).max();
         let used = abi::FIRST_PRESERVED_BARRIER..=last.unwrap_or(0);
         saves.barriers.extend(used.map(|barrier| (barrier, place(4))));
+        saves.stack = realigns.then(|| place(4));
         saves
     }
 
@@ -77,6 +88,7 @@ pub fn expand_calls(function: &mut Function, barriers: &[Barrier], code: &mut Co
         return;
     }
     let saves = if function.is_callee { Saves::plan(function, barriers) } else { Saves::default() };
+    code.frame_bytes += saves.stack.map_or(0, |_| FRAME_ALIGN - ABI_STACK_ALIGN);
     code.spill_store_bytes += saves.bytes();
     code.spill_load_bytes += saves.bytes();
     let Function { blocks, operands, calls, .. } = function;
@@ -136,6 +148,12 @@ impl Writer<'_> {
                 self.origin,
             ));
         }
+        if let Some(offset) = saves.stack {
+            self.emit(Opcode::Mov, Mods::NONE, &[SCRATCH], &[STACK], 1);
+            let srcs = [STACK, Operand::imm(FRAME_ALIGN.wrapping_neg()), Operand::ZERO];
+            self.emit(Opcode::Lop3, Mods::of(Lut(truth_table::AND)), &[STACK], &srcs, 1);
+            self.store(Operand::FRAME, offset, &[SCRATCH]);
+        }
         for (words, offset) in &saves.registers {
             self.store(Operand::FRAME, *offset, words);
         }
@@ -162,6 +180,7 @@ impl Writer<'_> {
             }
         }
         registers.for_each(|(words, offset)| self.load(words, *offset));
+        saves.stack.inspect(|&offset| self.load(&[STACK], offset));
         self.emit(Opcode::Ret, Mods::of(Absolute), &[], &RETURN_ADDRESS, 2);
     }
 

@@ -82,7 +82,7 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
                 }
                 _ => {}
             }
-            if function.follows_abi() {
+            if function.follows_abi() && !function.has_unknown_callers() {
                 calls::preserve_uniforms(&mut machine);
             }
             let word = sm90::encode(&machine).map_err(|cause| {

@@ -9,6 +9,7 @@ use sass::sm90::abi;
 use sass::{Mods, Opcode, SpecialReg};
 
 use super::collective::is_collective_sync;
+use super::uniform::may_switch;
 use super::{DESCRIPTOR, SHARED_BASE, UNIFORM_SCRATCH, uniform};
 use crate::{Code, Error};
 
@@ -37,7 +38,8 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
         return Err(Error::new(message, None));
     }
     // A kernel sets up the stack and the uniform registers for its callees too.
-    let calls_functions = function.calls.iter().any(|site| !site.is_driver);
+    let calls_functions =
+        !function.is_relocatable && function.calls.iter().any(|site| !site.is_driver);
     let stack = !function.calls.is_empty();
     let mut needs = Needs { descriptor: calls_functions, shared_base: calls_functions, stack };
     let is_callee = function.is_callee;
@@ -109,10 +111,11 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
         }
         std::mem::swap(&mut block.insts, &mut output);
     }
-    code.frame_bytes = if needs.stack || is_callee { frame_bytes as u32 } else { 0 };
+    let frame_bytes = if needs.stack || is_callee { frame_bytes as u32 } else { 0 };
+    code.frame_bytes += frame_bytes;
     let prologue = match is_callee {
-        true => Vec::from_iter(move_stack(operands, code.frame_bytes.wrapping_neg())),
-        false => prologue(operands, &needs, code.frame_bytes),
+        true => Vec::from_iter(move_stack(operands, frame_bytes.wrapping_neg())),
+        false => prologue(operands, &needs, frame_bytes),
     };
     function[BlockId::ENTRY].insts.splice(0..0, prologue);
     Ok(())
@@ -124,6 +127,34 @@ fn idle_load(operands: &mut Operands, origin: u32) -> Inst {
         operands.make(Opcode::Lds, Mods::NONE, &[Operand::UNDEF], &[Operand::ZERO; 3], origin);
     operands.set_guard(&mut load, Operand::FALSE, &[Operand::UNDEF]);
     load
+}
+
+/// A function with unknown callers has only scratch uniform registers, which other threads of its
+/// warp may overwrite whenever they run. This sets them again after each such point. Needs
+/// laid-out code.
+pub fn reload_uniforms(function: &mut Function) {
+    if !function.has_unknown_callers() {
+        return;
+    }
+    let Function { blocks, operands, .. } = function;
+    for block in blocks {
+        let (mut has_descriptor, mut has_base) = (false, false);
+        for inst in std::mem::take(&mut block.insts) {
+            let is_wide = inst.addressed_space().is_some_and(|space| space.has_wide_addresses());
+            let is_based =
+                operands.srcs(&inst).iter().any(|src| src.bare() == uniform(SHARED_BASE));
+            let needs = Needs {
+                descriptor: is_wide && !std::mem::replace(&mut has_descriptor, true),
+                shared_base: is_based && !std::mem::replace(&mut has_base, true),
+                stack: false,
+            };
+            block.insts.extend(prologue(operands, &needs, 0));
+            block.insts.push(inst);
+            if may_switch(&inst) {
+                (has_descriptor, has_base) = (false, false);
+            }
+        }
+    }
 }
 
 fn move_stack(operands: &mut Operands, bytes: u32) -> Option<Inst> {

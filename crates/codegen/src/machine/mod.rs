@@ -16,7 +16,7 @@ pub use collective::{
     expand_collectives, is_collective_sync, make_room_for_collectives, settle_collectives,
 };
 pub use emit::{emit, origins};
-pub use finish::finish;
+pub use finish::{finish, reload_uniforms};
 pub use layout::lay_out;
 pub use scoreboards::assign_scoreboards;
 pub use stalls::{assign_stalls, serialize, split_long_stalls};

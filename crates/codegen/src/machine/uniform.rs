@@ -7,7 +7,7 @@
 use ir::{Function, Inst, Kind, Op, Operand, Operands, product};
 use sass::mods::{Lut, VoteMode};
 use sass::sm90::timing::{self, Pipe};
-use sass::sm90::{self, alignment};
+use sass::sm90::{self, abi, alignment};
 use sass::{Mods, Opcode};
 
 use super::{UNIFORM_OPERANDS, opcode_of, uniform};
@@ -23,18 +23,28 @@ pub fn move_uniform_operands(function: &mut Function) {
             || inst.is_warpgroup_product()
             || matches!(inst.op, Op::Hw(Opcode::Elect | Opcode::Usetmaxreg))
     };
+    let end = if function.is_callee { abi::FIRST_PRESERVED_UNIFORM } else { UNIFORM_OPERANDS.end };
     let Function { blocks, operands, .. } = function;
-    let mut mover = Mover { operands, output: Vec::new(), next: UNIFORM_OPERANDS.start, origin: 0 };
+    let mut mover =
+        Mover { operands, output: Vec::new(), next: UNIFORM_OPERANDS.start, end, origin: 0 };
     for block in blocks.iter_mut().filter(|block| block.insts.iter().any(is_concerned)) {
         block.insts.drain(..).for_each(|inst| mover.visit(inst));
         std::mem::swap(&mut block.insts, &mut mover.output);
     }
 }
 
+/// Whether other threads of the warp may run between `inst` and the next instruction.
+pub fn may_switch(inst: &Inst) -> bool {
+    let opcode = opcode_of(inst);
+    timing::pipe(opcode, inst.mods) == Pipe::Control
+        || matches!(opcode, Opcode::Bar | Opcode::SyncsPhasechk)
+}
+
 struct Mover<'a> {
     operands: &'a mut Operands,
     output: Vec<Inst>,
     next: u8,
+    end: u8,
     origin: u32,
 }
 
@@ -126,7 +136,7 @@ impl Mover<'_> {
         }
         let width = words.len() as u8;
         let mut first = self.next.next_multiple_of(alignment(width));
-        if first + width > UNIFORM_OPERANDS.end {
+        if first + width > self.end {
             first = UNIFORM_OPERANDS.start;
         }
         self.next = first + width;
@@ -150,10 +160,7 @@ impl Mover<'_> {
     fn insert_early(&mut self, inst: Inst, result: Operand) {
         let uses = self.operands.uses(&inst);
         let can_pass = |earlier: &&Inst| {
-            let Op::Hw(opcode) = earlier.op else { return false };
-            let may_switch = timing::pipe(opcode, earlier.mods) == Pipe::Control
-                || matches!(opcode, Opcode::Bar | Opcode::SyncsPhasechk);
-            !may_switch
+            !may_switch(earlier)
                 && !self.operands.all(earlier).contains(&result)
                 && !self
                     .operands

@@ -289,9 +289,10 @@ impl Legalizer<'_> {
         if let Some(&offset) = self.pool.get(&words) {
             return Some(offset);
         }
-        let Function { jump_table, constants, is_callee: false, .. } = self.function else {
+        if !self.function.has_own_bank() {
             return None;
-        };
+        }
+        let Function { jump_table, constants, .. } = self.function;
         jump_table.resize(jump_table.len().next_multiple_of(2), 0);
         let offset = u16::try_from((jump_table.len() + constants.len()) * 4)
             .ok()

@@ -113,6 +113,8 @@ pub const CLUSTER_NCTARANK: u16 = 0x188;
 pub const CURRENT_GRAPH_EXEC: u16 = 0x190;
 /// In bank 0: the 64-bit generic address of the parameters.
 pub const PARAMETER_ADDRESS: u16 = 0x198;
+/// In bank 0: the 64-bit generic address at which the parameters end.
+pub const PARAMETER_END: u16 = 0x1a0;
 /// In bank 0: the 64-bit descriptor that global and generic accesses name.
 pub const GLOBAL_DESCRIPTOR: u16 = 0x208;
 /// In bank 0: the kernel's parameters. Their alignment counts from the start of the bank.

@@ -73,6 +73,8 @@ const TABLE: &[Spec<Action>] = table! {
         => Value(set_arch);
     "output-file" "o" "FILE" "Where to write the cubin; elf.o by default."
         => set!(output = |path| Ok::<_, String>(PathBuf::from(path)));
+    "compile-only" "c" "" "Write an object for the linker, in place of a whole program."
+        => Switch(|request| request.options.relocatable = true);
     "opt-level" "O" "N" "0 skips the optional passes. Any other level runs them all." => set!(level = number);
     "fmad" "fmad" "true|false" "Whether a multiply and an add may be fused; true by default."
         => set!(options.fmad = truth);
@@ -154,7 +156,6 @@ const TABLE: &[Spec<Action>] = table! {
     "suppress-sparse-mma-advisory-info" "suppress-sparse-mma-advisory-info" "" => NoEffect;
     "suppress-stack-size-warning" "suppress-stack-size-warning" "" => NoEffect;
 
-    "compile-only" "c" "" => Lacking(None);
     "compile-as-tools-patch" "astoolspatch" "" => Lacking(None);
     "compiler-annotations" "annotate" "" => Lacking(None);
     "def-load-cache" "dlcm" "OPERATOR" => Lacking(Some("ca"));

@@ -1,0 +1,100 @@
+//! Objects for NVIDIA's linker, alone and mixed with those of ptxas. The emulator runs the results.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use testkit::{Assembler, Case, Form, cuda_tool, shared_folder};
+use warpsmith::{Arch, Options};
+
+fn tests() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests")
+}
+
+fn object(path: &Path, arch: &str, change: fn(&mut Options)) -> Vec<u8> {
+    let mut options = Options::default();
+    (options.relocatable, options.verify) = (true, true);
+    options.arch = Arch::from_name(arch).unwrap();
+    change(&mut options);
+    let output = warpsmith::compile(fs::read(path).unwrap(), &options);
+    output.unwrap_or_else(|error| panic!("{}: {error}", path.display())).cubin
+}
+
+fn link(nvlink: &Path, arch: &str, objects: &[&[u8]]) -> Result<Vec<u8>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(nvlink);
+    command.current_dir(&folder).args(["-arch", arch, "-o", "linked.cubin"]);
+    for (index, object) in objects.iter().enumerate() {
+        fs::write(folder.path().join(format!("{index}.cubin")), object).unwrap();
+        command.arg(format!("{index}.cubin"));
+    }
+    let output = command.output().unwrap();
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).into_owned());
+    }
+    Ok(fs::read(folder.path().join("linked.cubin")).unwrap())
+}
+
+#[test]
+fn an_object_leaves_its_external_names_open() {
+    let bytes = object(&tests().join("objects/main.ptx"), "sm_90", |_| {});
+    let cubin = cubin::raw::Cubin::parse(&bytes).unwrap();
+    assert!(cubin.is_object());
+    let is_defined = |name| cubin.symbols.iter().find(|s| s.name == name).map(|s| s.section != 0);
+    assert_eq!(["gather", "counter", "primes", "board"].map(is_defined), [Some(false); 4]);
+    assert_eq!(["k", "version", "pick", "own"].map(is_defined), [Some(true); 4]);
+}
+
+#[test]
+fn objects_mix_with_those_of_ptxas() {
+    let (Some(ptxas), Some(nvlink)) = (cuda_tool("ptxas"), cuda_tool("nvlink")) else { return };
+    let [mains, libraries] = ["main", "library"].map(|name| {
+        let path = tests().join(format!("objects/{name}.ptx"));
+        let theirs =
+            |level| Assembler::new(&ptxas, &["-c", level]).assemble(&path, "sm_90").unwrap();
+        [
+            ("ptxas", theirs("-O3")),
+            ("ptxas -O0", theirs("-O0")),
+            ("ours", object(&path, "sm_90", |_| {})),
+            ("ours -O0", object(&path, "sm_90", |options| options.optimize = false)),
+            (
+                "ours spilled",
+                object(&path, "sm_90", |options| options.debugging.force_spills = true),
+            ),
+        ]
+    });
+    let form = Form::parse(&fs::read_to_string(tests().join("objects/main.ptx")).unwrap()).unwrap();
+    for (first, main) in &mains {
+        for (second, library) in &libraries {
+            let result = link(&nvlink, "sm_90", &[main, library]).and_then(|c| form.run(&c, None));
+            assert_eq!(result.err(), None, "main by {first}, library by {second}");
+        }
+    }
+}
+
+#[test]
+fn linked_kernels_write_what_they_state() {
+    let Some(nvlink) = cuda_tool("nvlink") else { return };
+    let failure = |path: PathBuf| {
+        let ptx = fs::read_to_string(&path).unwrap();
+        let arch = if ptx.contains(".target sm_90a") { "sm_90a" } else { "sm_90" };
+        let object = object(&path, arch, |options| options.debugging.force_calls = true);
+        let result = link(&nvlink, arch, &[&object]).and_then(|c| Form::parse(&ptx)?.run(&c, None));
+        Some(format!("{}: {}", path.display(), result.err()?))
+    };
+    let paths = tests().join("kernels").read_dir().unwrap().map(|file| file.unwrap().path());
+    let failures: Vec<_> = paths.filter_map(failure).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn linked_cases_match_the_gpu() {
+    let (Some(nvlink), Some(shared)) = (cuda_tool("nvlink"), shared_folder()) else { return };
+    let failure = |case: &Case| {
+        let object = object(&case.ptx(), case.arch(), |_| {});
+        let result = link(&nvlink, case.arch(), &[&object]).and_then(|c| case.run(&c, None));
+        Some(format!("{}: {}", case.name(), result.err()?))
+    };
+    let failures: Vec<_> = Case::all(&shared).unwrap().iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
