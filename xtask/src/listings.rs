@@ -118,9 +118,7 @@ fn compare_all(
         let images: Vec<_> = binary.images().filter(is_known).collect();
         let count = images.len().min(sample);
         let chosen = (0..count).map(|index| index * images.len() / count);
-        jobs.extend(
-            chosen.map(|at| Job::Cubin(format!("{} #{at}", path.display()), *images[at])),
-        );
+        jobs.extend(chosen.map(|at| Job::Cubin(format!("{} #{at}", path.display()), *images[at])));
     }
     let (jobs, tally) = (Mutex::new(jobs.into_iter()), Mutex::new(Tally::default()));
     let work = || {
