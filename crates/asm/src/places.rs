@@ -41,6 +41,8 @@ pub struct Places<'a> {
     all: Vec<BTreeMap<u64, Place>>,
     /// The instructions whose immediate is an offset, by their section and offset.
     immediates: HashSet<(u32, u64)>,
+    /// The points whose address a relocation puts in code.
+    relocated_points: HashSet<(u32, u64)>,
     /// The words of data that are offsets, by their section and offset.
     table_entries: HashSet<(u32, u64)>,
 }
@@ -85,8 +87,13 @@ pub fn is_computed(instruction: &Instruction) -> bool {
 impl<'a> Places<'a> {
     pub fn find(cubin: &'a Cubin<'a>) -> Result<Self, Error> {
         let all = vec![BTreeMap::new(); cubin.sections.len()];
-        let mut places =
-            Self { cubin, all, immediates: HashSet::new(), table_entries: HashSet::new() };
+        let mut places = Self {
+            cubin,
+            all,
+            immediates: HashSet::new(),
+            relocated_points: HashSet::new(),
+            table_entries: HashSet::new(),
+        };
         let mut functions: HashMap<u32, HashSet<u64>> = HashMap::new();
         for symbol in cubin.symbols.iter().filter(|symbol| symbol.kind != elf::STT_SECTION) {
             if symbol.value != 0 {
@@ -143,7 +150,11 @@ impl<'a> Places<'a> {
             }
             let symbol = &self.cubin.symbols[relocation.symbol as usize];
             if let Some(addend) = relocation.addend.filter(|&addend| addend != 0) {
-                self.add(symbol.section, symbol.value.wrapping_add_signed(addend), Kind::Point);
+                let offset = symbol.value.wrapping_add_signed(addend);
+                self.add(symbol.section, offset, Kind::Point);
+                if self.cubin.sections.get(table.info as usize).is_some_and(Section::is_code) {
+                    self.relocated_points.insert((symbol.section, offset));
+                }
             }
         }
         Ok(())
@@ -220,6 +231,7 @@ impl<'a> Places<'a> {
                     self.immediates
                         .extend(is_immediate.then_some((section.index, WORD_BYTES * at as u64)));
                 }
+                [] if self.relocated_points.contains(&(section.index, next)) => {}
                 _ => self.pin(section.index, next),
             }
             after_last_call = index + 1;

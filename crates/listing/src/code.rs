@@ -39,7 +39,7 @@ pub struct Code<'a> {
     ends: Vec<usize>,
     /// The targets of indirect branches, by the instruction's index.
     pub notes: HashMap<usize, String>,
-    /// The length of the longest text, with its [`extra_digits`] and without a guard that stands apart.
+    /// The length of the longest text, without a guard that stands apart.
     pub width: usize,
 }
 
@@ -125,7 +125,7 @@ impl<'a> Code<'a> {
                     _ = write!(text, ".dword {:#018x}, {:#018x} ", word as u64, (word >> 64) as u64)
                 }
             }
-            width = width.max(text.len() - start + extra_digits(base.wrapping_add(offset)));
+            width = width.max(text.len() - start);
             ends.push(text.len());
         }
         Self { bytes, base, text, ends, notes: HashMap::new(), width }

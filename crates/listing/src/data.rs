@@ -16,6 +16,7 @@ const BYTES_IN_A_LINE: usize = 16;
 /// Bounds what a file that names one long string many times can make us write.
 const MOST_PROTOTYPE_BYTES: usize = 4096;
 const PROTOTYPES: u32 = 0x7000_0002;
+const RELOCATION_ACTIONS: u32 = 0x7000_000b;
 /// The sizes, the kind and the owner of one of NVIDIA's notes.
 const NOTE_HEAD: u64 = 0x18;
 
@@ -46,34 +47,30 @@ pub fn text(cubin: &Cubin, section: &Section, labels: &Labels) -> Result<String,
         format::SHT_INFO => items.attributes(&cubin.records_in(section)?),
         format::SHT_CALL_GRAPH => items.call_graph(),
         PROTOTYPES => items.prototypes(),
-        _ => {}
+        _ => items.jump_tables(),
     }
     items.relocations()?;
     Ok(items.text())
 }
 
 fn note(section: &Section) -> Option<String> {
-    let mut text = String::new();
+    let (mut text, mut start) = (String::new(), NOTE_HEAD);
     for note in section.notes() {
         match note.kind {
             format::NOTE_TOOL => {
                 let (words, strings) = note.data.split_first_chunk::<24>()?;
                 let mut words = words.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
-                let _ = writeln!(
-                    text,
-                    "\t.tkinfo\n{}.word\t{:#010x}",
-                    margin(NOTE_HEAD),
-                    words.next()?
-                );
+                let _ =
+                    writeln!(text, "\t.tkinfo\n{}.word\t{:#010x}", margin(start), words.next()?);
                 for offset in words {
                     let string = quoted(until_nul(strings.get(offset as usize..)?));
-                    let _ = writeln!(text, "{}.string\t{string}", margin(NOTE_HEAD + 24));
+                    let _ = writeln!(text, "{}.string\t{string}", margin(start + 24));
                 }
                 text.push('\n');
             }
             format::NOTE_CUDA => {
                 let (halves, rest) = note.data.split_first_chunk::<6>()?;
-                for (offset, half) in (NOTE_HEAD..).step_by(2).zip(halves.as_chunks().0) {
+                for (offset, half) in (start..).step_by(2).zip(halves.as_chunks().0) {
                     let _ = writeln!(
                         text,
                         "{}.short\t{:#06x}",
@@ -81,10 +78,11 @@ fn note(section: &Section) -> Option<String> {
                         u16::from_le_bytes(*half)
                     );
                 }
-                push_bytes(&mut text, NOTE_HEAD + 6, rest);
+                push_bytes(&mut text, start + 6, rest);
             }
             _ => return None,
         }
+        start += NOTE_HEAD + note.data.len().next_multiple_of(4) as u64;
     }
     Some(text).filter(|text| !text.is_empty())
 }
@@ -243,6 +241,14 @@ impl Items<'_> {
         }
     }
 
+    fn jump_tables(&mut self) {
+        let code = self.section.info;
+        for (offset, target) in self.labels.table_words(self.section) {
+            let start = self.cubin.sections.get(code as usize).map_or("", |code| code.name);
+            self.word(offset, format!("({} - {start})", self.labels.text(code, target)));
+        }
+    }
+
     fn prototypes(&mut self) {
         for offset in (0..self.section.data.len() as u64 / 8).map(|row| 8 * row) {
             self.field(offset, Field::Symbol);
@@ -260,6 +266,10 @@ impl Items<'_> {
                 Some("G64") => (format!("fun@R_CUDA_G64({sum})"), 8),
                 Some("G32") => (format!("fun@R_CUDA_G32({sum})"), 4),
                 Some("UNUSED_CLEAR64") => (format!("fun@R_CUDA_UNUSED_CLEAR64({sum})"), 8),
+                Some("TEX_HEADER_INDEX") => (format!("[20@lo(0x0)={sum}]"), 4),
+                Some("SURF_HEADER_INDEX") => {
+                    (format!("[20@lo(0x0)=fun@R_CUDA_SURF_HEADER_INDEX({sum})]"), 4)
+                }
                 Some("UNIFIED") => (format!("fun@unified({sum})"), 8),
                 Some("FUNC_DESC_64") => (format!("fun@fdesc({sum})"), 8),
                 _ => continue,
@@ -292,7 +302,10 @@ impl Items<'_> {
                 let _ = writeln!(text, "\t.align\t\t{}", item.align);
             }
             if let Some(place) = labels.places(section).get(&offset) {
-                let has_fields = matches!(section.kind, format::SHT_CALL_GRAPH | PROTOTYPES);
+                let has_fields = matches!(
+                    section.kind,
+                    format::SHT_CALL_GRAPH | PROTOTYPES | RELOCATION_ACTIONS
+                );
                 for heading in
                     symbols::headings(place, labels, false).iter().filter(|_| !has_fields)
                 {

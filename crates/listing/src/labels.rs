@@ -4,7 +4,7 @@
 //! relocations of code point at, targets of jumps, the entries of jump tables, what other relocations
 //! point at, and the ends of symbols. A place keeps its first name, and a symbol's goes before a number.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use cubin::format;
@@ -53,7 +53,7 @@ pub struct Labels<'a> {
     /// By section, then by offset.
     places: Vec<BTreeMap<u64, Place<'a>>>,
     /// The targets of each indirect branch, by its section and offset.
-    jump_tables: HashMap<(u32, u64), Vec<u32>>,
+    jump_tables: BTreeMap<(u32, u64), Vec<u32>>,
     code_labels: u32,
     data_labels: u32,
 }
@@ -62,10 +62,25 @@ impl<'a> Labels<'a> {
     pub fn new(cubin: &'a Cubin<'a>) -> Result<Self, Error> {
         let places = cubin.sections.iter().map(|_| BTreeMap::new()).collect();
         let mut labels =
-            Self { cubin, places, jump_tables: HashMap::new(), code_labels: 0, data_labels: 0 };
+            Self { cubin, places, jump_tables: BTreeMap::new(), code_labels: 0, data_labels: 0 };
         let defined =
             || cubin.symbols.iter().filter_map(|symbol| Some((symbol, start(cubin, symbol)?)));
+        // Shared variables that have no offset yet are shown one after another, the last first.
+        let mut unplaced_bytes = vec![0u64; cubin.sections.len()];
+        for symbol in
+            cubin.symbols.iter().rev().filter(|symbol| is_unplaced(symbol) && symbol.section != 0)
+        {
+            if let Some(offset) = unplaced_bytes.get_mut(symbol.section as usize) {
+                labels.places[symbol.section as usize]
+                    .entry(*offset)
+                    .or_default()
+                    .symbols
+                    .push(symbol);
+                *offset = offset.saturating_add(symbol.size);
+            }
+        }
         for (symbol, offset) in defined() {
+            let offset = offset.saturating_add(unplaced_bytes[symbol.section as usize]);
             labels.places[symbol.section as usize].entry(offset).or_default().symbols.push(symbol);
         }
         cubin.code().try_for_each(|section| labels.name_relocated(section))?;
@@ -73,6 +88,7 @@ impl<'a> Labels<'a> {
         let with_attributes =
             || cubin.sections.iter().filter(|section| section.kind == format::SHT_INFO);
         with_attributes().try_for_each(|section| labels.name_jump_tables(section))?;
+        cubin.sections.iter().for_each(|section| labels.name_table_words(section));
         cubin.sections.iter().try_for_each(|section| labels.name_relocated(section))?;
         for (symbol, offset) in defined().filter(|(symbol, _)| has_extent(symbol)) {
             labels.add(symbol.section, offset.saturating_add(symbol.size));
@@ -146,6 +162,26 @@ impl<'a> Labels<'a> {
         Ok(())
     }
 
+    fn name_table_words(&mut self, bank: &Section) {
+        self.table_words(bank).into_iter().for_each(|(_, target)| self.add(bank.info, target));
+    }
+
+    /// In an object's own constant bank, the offset and the value of each entry of a jump table.
+    pub fn table_words(&self, bank: &Section) -> Vec<(u64, u64)> {
+        if !self.cubin.is_object() || !bank.name.starts_with(".nv.constant2.") {
+            return Vec::new();
+        }
+        let tables = self.jump_tables.range((bank.info, 0)..=(bank.info, u64::MAX));
+        let targets: HashSet<_> = tables.flat_map(|(_, targets)| targets).collect();
+        let words = (0..)
+            .step_by(4)
+            .zip(bank.data.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)));
+        words
+            .filter(|(_, word)| targets.contains(word))
+            .map(|(offset, word)| (offset, word.into()))
+            .collect()
+    }
+
     fn name_payloads(&mut self, section: &Section<'a>) -> Result<(), Error> {
         let mut offset = 0;
         for record in self.cubin.records_in(section)? {
@@ -182,14 +218,13 @@ fn is_place(section: &Section, offset: u64) -> bool {
     offset <= section.size && (!section.is_code() || offset.is_multiple_of(16))
 }
 
-/// Where a symbol stands in its section. A shared variable in an object has its alignment there.
+/// Where a symbol stands in its section, if it has been placed in one.
 fn start(cubin: &Cubin, symbol: &Symbol) -> Option<u64> {
     let section = cubin.sections.get(symbol.section as usize).filter(|_| symbol.section != 0)?;
-    Some(if is_unplaced(symbol) { 0 } else { symbol.value })
-        .filter(|&offset| is_place(section, offset))
+    Some(symbol.value).filter(|&offset| is_place(section, offset) && !is_unplaced(symbol))
 }
 
-/// Whether the linker has yet to give the symbol its offset.
+/// Whether the linker has yet to give a shared variable its offset. Its value is then its alignment.
 pub fn is_unplaced(symbol: &Symbol) -> bool {
     matches!(symbol.other & 0xe0, 0x40 | 0xa0)
 }

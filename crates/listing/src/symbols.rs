@@ -121,8 +121,6 @@ pub fn headings(place: &Place, labels: &Labels, is_code: bool) -> Vec<Heading> {
     let mut symbols = place.symbols.clone();
     if is_code {
         symbols.reverse();
-    } else {
-        symbols.sort_by_key(|symbol| !is_unplaced(symbol));
     }
     for symbol in symbols {
         let name = symbol.name;
