@@ -21,5 +21,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     inspect::text::write(&mut text, &report, false).unwrap();
     assert!(!text.contains(&0x1b), "an escape reaches the terminal");
     rules::parse(RULES).unwrap()[0].judge(&report, &mut Judgement::default());
+    if let Ok(page) = inspect::page::html(&report, &binary, &|_| Some(b"</script>".to_vec())) {
+        assert_eq!(page.matches("</script>").count(), 2);
+    }
     assert!(!Difference::between(&report, &report).matters());
 });

@@ -9,6 +9,7 @@ pub mod diff;
 mod findings;
 mod name;
 mod occupancy;
+pub mod page;
 mod report;
 pub mod rules;
 mod survey;

@@ -14,6 +14,7 @@ mod labels;
 mod life_ranges;
 mod liveness;
 mod page;
+mod rows;
 mod symbols;
 
 use std::io::{self, Write};
@@ -25,6 +26,7 @@ use code::Code;
 use labels::Labels;
 pub use page::Dump;
 use page::{Columns, Page};
+pub use rows::{Row, Rows};
 
 /// The architecture whose instructions are known.
 pub const KNOWN_ARCH: u32 = 90;

@@ -190,3 +190,14 @@ fn an_object_for_several_targets_equals_nvccs_in_its_images_and_make_rule() {
     assert!(explained.contains("B200         compiles the PTX for sm_80"), "{explained}");
     folder.refused("nvcc -arch=compute_90 -code=sm_80 -c k.cu", 1, "Incompatible");
 }
+
+#[test]
+fn an_edit_of_machine_code_reaches_the_fatbin() {
+    let folder = with_stand_ins();
+    let said = folder.ok("nvcc --stop-after sass --keep-dir keep");
+    assert!(said.contains("  keep/a.sass\n  keep/b.sass\n"), "{said}");
+    folder.edit("keep/a.sass", "+0x9c]", "+0x700]");
+    assert_eq!(resume(&folder), ["asm", "fatbinary", "asm", "fatbinary"]);
+    let has_edit = |file| folder.ok(&format!("cuobjdump -sass {file}")).contains("+0x700]");
+    assert!(has_edit("a") && !has_edit("b"));
+}

@@ -61,3 +61,30 @@ fn slips_are_errors() {
     folder.refused("inspect k.fatbin --gpu h100", 2, "'h100' is not an architecture");
     folder.refused(&format!("inspect {PROGRAM}"), 2, "it has no device code");
 }
+
+#[test]
+fn the_page_links_lines_and_keeps_text_as_text() {
+    let folder = Folder::new();
+    folder.write("shown.cu", "one\n</script><b>two\n");
+    folder.write(".hidden.cu", "secret\n");
+    folder.edit("k.ptx", "ld.global.v4", "\n.loc 1 2 0\nld.global.v4");
+    folder.edit("k.ptx", "bar.sync", "\n.loc 2 1 0\nbar.sync");
+    folder.edit(
+        "k.ptx",
+        ".global .u32",
+        ".file 1 \"shown.cu\"\n.file 2 \".hidden.cu\"\n.global .u32",
+    );
+    folder.ok("ptxas -arch=sm_90 -lineinfo k.ptx -o k.cubin");
+    folder.ok("inspect k.cubin --kernel copy --html k.html");
+
+    let page = String::from_utf8(folder.read("k.html")).unwrap();
+    assert!(!page.contains("<b>") && !page.contains("secret") && !page.contains("http"));
+    let data = page.split_once("application/json\">").unwrap().1.split_once("</script>").unwrap().0;
+    let kernel = &serde_json::from_str::<Value>(data).unwrap()["kernels"][0];
+    let is_load = |it: &&Value| it["text"].as_str().unwrap().starts_with("LDG.E.128");
+    let load = kernel["code"].as_array().unwrap().iter().find(is_load).unwrap();
+    let linked = |pane: &str| &kernel[pane][load[pane][0].as_u64().unwrap() as usize];
+    assert_eq!(linked("source"), &json!([2, "</script><b>two"]));
+    assert!(linked("ptx")[1].as_str().unwrap().starts_with("ld.global.v4"), "{kernel}");
+    assert!(load["live"].as_u64().unwrap() >= 4);
+}

@@ -1,6 +1,7 @@
 //! `warpsmith inspect`, `check` and `diff`: the commands that work from a report on a binary.
 
 mod options;
+mod sources;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -14,7 +15,7 @@ use inspect::diff::Difference;
 use inspect::rules::{self, Judgement, Rule};
 use inspect::{Module, Pattern, Report, Scope};
 
-use crate::binaries::{File, Output, shown, with_output};
+use crate::binaries::{File, Output, shown, with_output, write_file};
 use crate::{commands, files};
 
 /// A rule is broken, or the builds differ.
@@ -72,6 +73,12 @@ fn inspect(matches: &ArgMatches) -> Result<i32, String> {
     let binary = file.device_code()?;
     let report = survey(&file, &binary, &scope)?;
     require_matches(&scope, &[&report])?;
+    if let Some(path) = matches.get_one::<PathBuf>("html") {
+        let folders = options::all(matches, "sources");
+        let page = inspect::page::html(&report, &binary, &|file| sources::read(file, &folders));
+        write_file(path, page.map_err(|why| file.blame(why))?.as_bytes())?;
+        return Ok(0);
+    }
     with_output(|out| match matches.get_flag("json") {
         true => Ok(write_json(out, &report)?),
         false => Ok(inspect::text::write(out, &report, matches.get_flag("full"))?),

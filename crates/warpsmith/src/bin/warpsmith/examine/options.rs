@@ -46,6 +46,13 @@ pub fn inspect() -> Command {
                 .value_parser(str::parse::<Arch>),
             switch("full", "Shorten no name and no list"),
             switch("json", "Print JSON"),
+            option("html", "FILE", "Write a page with source, PTX and machine code side by side")
+                .value_parser(value_parser!(PathBuf))
+                .conflicts_with_all(["json", "full"]),
+            option("sources", "DIR", "Where the page finds source files that have moved")
+                .value_parser(value_parser!(PathBuf))
+                .action(ArgAction::Append)
+                .requires("html"),
         ])
         .after_help("Example:\n  warpsmith inspect app --gpu sm_86 --kernel 'gemm*'")
 }
