@@ -23,6 +23,10 @@ NO_BINARY_FOR_GPU = 209
 CUBINS = ["sm_80", "sm_90", "sm_90a", "sm_100"]
 PTX = ["compute_75", "compute_80", "compute_90", "compute_90a", "compute_100"]
 MODES = {"none": "none", "speed": "lz4", "default": "zstd", "size": "zstd"}
+RECORD_HEADER = """\
+# Two images in a fatbin, and which of them the driver took on an sm_90 GPU.
+# Recorded by tests/gpu/run_fatbins.py.
+"""
 
 
 def kernel(target: str, body: str) -> str:
@@ -161,7 +165,7 @@ def main() -> int:
         trial.compression()
         choices = trial.choices()
         if options.record:
-            options.record.write_text(choices)
+            options.record.write_text(RECORD_HEADER + choices)
         trial.occupancy()
     print(f"{trial.passed} passed, {trial.failed} failed")
     return int(trial.failed > 0)

@@ -62,13 +62,19 @@ impl fmt::Display for Verdict {
 
 /// The verdict on each image, for the GPU with this number.
 ///
-/// A cubin beats PTX, then the later target wins, then the more specific, then the first in the file.
+/// A cubin beats PTX, then the later target wins, then the more specific. Of equals the first in the
+/// file wins, but of plain PTX for exactly this GPU, the last.
 pub fn verdicts(images: impl Iterator<Item = (Kind, Arch)>, gpu: u32) -> Vec<Verdict> {
     let images: Vec<_> = images.collect();
     let mut verdicts: Vec<_> =
         images.iter().map(|&(kind, arch)| Verdict::alone(kind, arch, gpu)).collect();
     let usable = (0..images.len()).filter(|&index| verdicts[index] == Verdict::Outranked);
-    if let Some(best) = usable.rev().max_by_key(|&at| (images[at].0 == Kind::Cubin, images[at].1)) {
+    let own_ptx = (Kind::Ptx, Arch { number: gpu, features: Features::Portable });
+    let rank = |&at: &usize| {
+        let order = if images[at] == own_ptx { at } else { images.len() - at };
+        (images[at].0 == Kind::Cubin, images[at].1, order)
+    };
+    if let Some(best) = usable.max_by_key(rank) {
         verdicts[best] = Verdict::Taken;
     }
     verdicts

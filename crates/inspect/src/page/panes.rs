@@ -12,7 +12,8 @@ use super::Sources;
 
 const INSTRUCTION_BYTES: usize = 16;
 /// Lines shown around each that has code.
-const CONTEXT: u32 = 3;
+const SOURCE_CONTEXT: u32 = 3;
+const PTX_CONTEXT: u32 = 24;
 /// The calls shown for an instruction that was inlined through several.
 const MOST_CALLS: usize = 16;
 const MOST_LINE_BYTES: usize = 400;
@@ -128,7 +129,7 @@ impl<'a> Texts<'a> {
     fn excerpt(
         &mut self,
         section: &Section,
-        has_headings: bool,
+        is_source: bool,
         read: impl Fn(&cubin::raw::SourceFile) -> Option<Vec<String>>,
     ) -> (Vec<Line>, Vec<Vec<usize>>) {
         let Texts { table, files } = self;
@@ -141,18 +142,19 @@ impl<'a> Texts<'a> {
             .map(|offset| table.at(section.index, offset as u64).map(places_of).unwrap_or_default())
             .collect();
 
+        let context = if is_source { SOURCE_CONTEXT } else { PTX_CONTEXT };
         let mut wanted = BTreeSet::new();
         for &(file, line) in &BTreeSet::from_iter(places.iter().flatten().copied()) {
             let text =
                 files.entry(file).or_insert_with(|| read(&table.files[file]).unwrap_or_default());
-            let around = line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT);
+            let around = line.saturating_sub(context).max(1)..=line.saturating_add(context);
             let has_text =
                 |&line: &u32| text.get(line as usize - 1).is_some_and(|it| !it.is_empty());
             wanted.extend(around.filter(has_text).chain([line]).map(|line| (file, line)));
         }
         let (mut excerpt, mut indices, mut current) = (Vec::new(), BTreeMap::new(), None);
         for (file, line) in wanted {
-            if has_headings && current.replace(file) != Some(file) {
+            if is_source && current.replace(file) != Some(file) {
                 let note = if files[&file].is_empty() { " (not found, or changed)" } else { "" };
                 excerpt.push(Line(0, printable(table.files[file].path.as_bytes()) + note));
             }

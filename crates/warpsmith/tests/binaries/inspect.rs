@@ -78,7 +78,7 @@ fn the_page_links_lines_and_keeps_text_as_text() {
     folder.ok("inspect k.cubin --kernel copy --html k.html");
 
     let page = String::from_utf8(folder.read("k.html")).unwrap();
-    assert!(!page.contains("<b>") && !page.contains("secret") && !page.contains("http"));
+    assert!(!page.contains("<b>") && !page.contains("secret") && !page.contains("://"));
     let data = page.split_once("application/json\">").unwrap().1.split_once("</script>").unwrap().0;
     let kernel = &serde_json::from_str::<Value>(data).unwrap()["kernels"][0];
     let is_load = |it: &&Value| it["text"].as_str().unwrap().starts_with("LDG.E.128");

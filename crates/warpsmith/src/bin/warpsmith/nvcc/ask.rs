@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::FAILURE;
 use super::log::Log;
 use super::options::Request;
+use super::refusal;
 use crate::binaries::shown;
 use crate::commands::Failure;
 use crate::complain;
@@ -43,10 +43,10 @@ pub fn plan(
         command.arg("-L").arg(libraries);
     }
 
-    let output = command.output().map_err(|why| format!("cannot run {}: {why}", shown(nvcc)))?;
+    let output =
+        command.output().map_err(|why| refusal(format!("cannot run {}: {why}", shown(nvcc))))?;
     let text = String::from_utf8_lossy(&output.stderr);
-    let mut log =
-        Log::parse(&text).map_err(|why| Failure(FAILURE, format!("in nvcc's plan, {why}")))?;
+    let mut log = Log::parse(&text).map_err(|why| refusal(format!("in nvcc's plan, {why}")))?;
     if !output.status.success() {
         complain(&log.remarks);
         return Err(Failure(status_code(output.status), String::new()));

@@ -35,7 +35,7 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
     let outcome = match Request::parse(arguments) {
         Ok(request) if request.wants_help => Ok(print(options::HELP)),
         Ok(request) => interrupts::deferred(|| build(&request)),
-        Err(why) => Err(Failure(FAILURE, why)),
+        Err(why) => Err(refusal(why)),
     };
     outcome.unwrap_or_else(|Failure(status, message)| {
         if !message.is_empty() {
@@ -45,27 +45,31 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
     })
 }
 
+fn refusal(why: String) -> Failure {
+    Failure(FAILURE, why)
+}
+
 fn build(request: &Request) -> Result<i32, Failure> {
-    let nvcc = find::nvcc().ok_or(find::NOT_FOUND.to_owned())?;
+    let nvcc = find::nvcc().ok_or(refusal(find::NOT_FOUND.to_owned()))?;
     let scratch = tempfile::TempDir::with_prefix("warpsmith-")
-        .map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        .map_err(|error| refusal(format!("cannot make a temporary folder: {error}")))?;
     let folder = request.keep_folder.as_deref().filter(|_| request.keeps);
-    let alias = folder.map(alias_for).transpose()?.flatten();
+    let alias = folder.map(alias_for).transpose().map_err(refusal)?.flatten();
     let kept = alias.as_deref().or(folder);
     let mut log = ask::plan(&nvcc, request, kept, scratch.path())?;
     if request.explains {
-        return Ok(print(&explain::text(&log.steps)?));
+        return Ok(print(&explain::text(&log.steps).map_err(refusal)?));
     }
     let has_device_code =
         |step: &Step| step.name() == "cicc" || matches!(step.tool, Tool::Warpsmith(_));
     if request.stop_after.is_none() && !log.steps.iter().any(has_device_code) {
         drop(scratch);
-        return Err(hand_over(&nvcc, request).into());
+        return Err(refusal(hand_over(&nvcc, request)));
     }
     complain(&log.remarks);
     dependencies::complete(&mut log.steps, request);
     let (steps, editable) = with_detours(log.steps, request, kept);
-    require_distinct_outputs(&steps)?;
+    require_distinct_outputs(&steps).map_err(refusal)?;
     if request.is_dry_run || request.manner.verbose {
         complain(&log.preamble);
     }
@@ -74,10 +78,11 @@ fn build(request: &Request) -> Result<i32, Failure> {
         return Ok(0);
     }
 
-    let mut plan = Plan::new(log.variables, steps)?;
+    let mut plan = Plan::new(log.variables, steps).map_err(refusal)?;
     plan.alias = alias.map(Into::into);
     if let Some(folder) = folder {
-        prepare_folder(folder.as_ref(), request.stop_after.map(|_| &editable[..]), &mut plan)?;
+        prepare_folder(folder.as_ref(), request.stop_after.map(|_| &editable[..]), &mut plan)
+            .map_err(refusal)?;
     }
     log.stale.iter().for_each(|path| _ = fs::remove_file(path));
     execute::run(&mut plan, &editable, request.manner)?;
