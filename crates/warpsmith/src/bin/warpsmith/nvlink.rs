@@ -130,7 +130,7 @@ fn require_finished(file: &File) -> Result<(), String> {
     let is_host = matches!(binary.format, Format::Host | Format::Archive);
     if !is_host || binary.fatbins.iter().any(|it| it.is_relocatable && !it.is_linker_input) {
         return Err(
-            file.blame("warpsmith cannot link device code; build without -rdc, -dc and -dlto")
+            file.blame("warpsmith cannot link device code; link with NVIDIA's nvcc, or drop -rdc")
         );
     }
     Ok(())
