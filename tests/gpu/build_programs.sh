@@ -31,7 +31,7 @@ saved_log() {
 }
 
 under_exec() {
-    "$warpsmith" exec -- nvcc -gencode arch=compute_80,code=[sm_80,sm_90] "$example" -o app && ./app
+    "$warpsmith" exec -- nvcc -arch=compute_80 -code=sm_80,sm_90 "$example" -o app && ./app
 }
 
 thrust() {
