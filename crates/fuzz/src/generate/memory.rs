@@ -21,6 +21,7 @@ impl Generator {
             format!(".global .align 16 .b8 global_slots[{slots}];"),
             format!(".shared .align 16 .b8 shared_slots[{slots}];"),
             format!(".shared .align 16 .b32 board[{THREADS}];"),
+            format!(".shared .align 8 .b64 gates[{THREADS}];"),
         ] {
             self.removable(|g| g.line(line));
         }

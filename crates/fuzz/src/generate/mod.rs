@@ -9,6 +9,7 @@ mod expression;
 mod listed;
 mod memory;
 mod templates;
+mod tensor;
 mod warp;
 
 use std::ops::Range;
@@ -43,6 +44,7 @@ pub fn generate(seed: u64) -> Program {
         memory: weight(10),
         warp: weight(5),
         calls: weight(2),
+        tensor: weight(3),
         floats: weight(3) > 1,
         exits: weight(2) > 0,
         guard_percent: weight(30),
@@ -61,6 +63,7 @@ struct Mix {
     memory: u32,
     warp: u32,
     calls: u32,
+    tensor: u32,
     floats: bool,
     exits: bool,
     guard_percent: u32,
@@ -260,8 +263,9 @@ impl Generator {
 
     fn statement(&mut self, region: &Region) {
         self.scope.statements_left = self.scope.statements_left.saturating_sub(1);
-        let Mix { control, listed, memory, warp, calls, depth, .. } = self.mix;
-        let kinds: [(u32, Writer); 9] = [
+        let Mix { control, listed, memory, warp, calls, tensor, depth, .. } = self.mix;
+        let is_complete = region.is_uniform && !self.scope.may_exit;
+        let kinds: [(u32, Writer); 11] = [
             (12, Self::assignment),
             (listed, Self::listed_form),
             (if region.depth < depth { control } else { 0 }, Self::control),
@@ -270,6 +274,8 @@ impl Generator {
             (u32::from(self.scope.statements_left > 2), Self::repetition),
             (memory, |g, _| g.access()),
             (if region.mask.is_some() { warp } else { 0 }, Self::collective),
+            (if is_complete { tensor } else { 0 }, |g, _| g.matrix_operation()),
+            (if self.scope.has_private_memory { tensor / 2 } else { 0 }, Self::asynchronous_copy),
             (if self.callees.is_empty() { 0 } else { calls }, Self::call),
         ];
         let mut draw = self.below(kinds.iter().map(|kind| kind.0).sum());
