@@ -33,6 +33,8 @@ struct Clock {
     recent: [Operand; RECENT],
     results: usize,
     reads: [Touch; RESOURCES],
+    /// A tensor core reads so late that it may come after a later instruction's read.
+    tensor_reads: [u32; RESOURCES],
     raised: [u32; abi::SCOREBOARDS as usize],
     unit_free: [u32; Pipe::COUNT],
 }
@@ -45,6 +47,7 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
         recent: [Operand::UNDEF; RECENT],
         results: 0,
         reads: [long_ago; RESOURCES],
+        tensor_reads: [0; RESOURCES],
         raised: Default::default(),
         unit_free: [0; Pipe::COUNT],
     };
@@ -130,6 +133,8 @@ impl Clock {
             cycle = cycle.max(
                 read.cycle + u32::from(timing::write_after_read(read.pipe, pipe, is_predicate)),
             );
+            let after_tensor = timing::write_after_read(Pipe::Tensor, pipe, is_predicate);
+            cycle = cycle.max(self.tensor_reads[at] + u32::from(after_tensor));
         }
         if waits == 0 {
             return cycle;
@@ -151,11 +156,12 @@ impl Clock {
         self.now = cycle;
         self.unit_free[pipe.unit() as usize] =
             cycle + u32::from(timing::exclusive_cycles(pipe, inst.mods));
-        operands
-            .uses(inst)
-            .iter()
-            .filter_map(resource)
-            .for_each(|at| self.reads[at] = Touch { cycle, pipe });
+        for at in operands.uses(inst).iter().filter_map(resource) {
+            self.reads[at] = Touch { cycle, pipe };
+            if pipe == Pipe::Tensor {
+                self.tensor_reads[at] = cycle;
+            }
+        }
         // A wait, and no count of cycles, covers the results of a warpgroup's product.
         for dst in operands.dsts(inst).iter().filter(|_| pipe != Pipe::Warpgroup) {
             let Some(at) = resource(dst) else { continue };

@@ -138,11 +138,12 @@ fn reach_sources(
         _ => srcs.iter().for_each(|&used| reach(used)),
     }
     reach(operands.guard(inst));
+    // An accumulator stays whole, however few of its words are used.
     operands
         .olds(inst)
         .iter()
         .zip(0..)
-        .filter(|(_, at)| live_results >> at & 1 != 0)
+        .filter(|(_, at)| !inst.is_guarded() || live_results >> at & 1 != 0)
         .for_each(|(&old, _)| reach(old));
 }
 
