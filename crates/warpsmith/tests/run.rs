@@ -250,6 +250,27 @@ fn verify_is_clean_on_the_core_cases() {
 }
 
 #[test]
+fn verify_launches_clusters_and_tensor_maps() {
+    let Some(shared) = shared_folder() else { return };
+    let (folder, cases) = (Folder::new("hopper"), shared.join("judge/cases"));
+    let read = |name: &str, file: &str| fs::read_to_string(cases.join(name).join(file)).unwrap();
+    for name in ["cluster_histogram", "wgmma_specialised_gemm", "tma_transpose"] {
+        folder.write("k.ptx", read(name, "kernel.ptx"));
+        folder.write("k.json", read(name, "case.json"));
+        folder.expect("verify k.ptx --launch k.json", 0, "ok: ");
+    }
+    for (right, wrong, complaint) in [
+        ("[304]", "[300]", "multiples of 16"),
+        ("[76, 100]", "[76, 101]", "holds the whole tensor"),
+        ("[32, 32]", "[64, 32]", "that holds a row"),
+        ("[32, 32]", "[32]", "in each dimension"),
+    ] {
+        folder.write("k.json", read("tma_transpose", "case.json").replace(right, wrong));
+        folder.expect("run k.ptx --launch k.json", 2, complaint);
+    }
+}
+
+#[test]
 fn verify_shows_that_ptxas_negates_a_short_wrongly() {
     let (Some(shared), Some(ptxas)) = (shared_folder(), cuda_tool("ptxas")) else { return };
     let (folder, ptx) = (Folder::new("neg16"), shared.join("ptx-forms/accept/neg16_wraps.ptx"));

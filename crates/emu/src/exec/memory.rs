@@ -237,8 +237,6 @@ impl Step<'_> {
         for lane in lanes_of(self.lanes()) {
             let is_possible = match places[lane] {
                 Place::Global(_) => true,
-                // ptxas has no fallback for pairs of halves in another block.
-                Place::Shared(at) if kind == AtomType::F16x2 && rank_of(at) != self.rank => true,
                 Place::Shared(_) => shared_has_it && self.instruction.opcode != Opcode::Red,
                 Place::Local(_) => false,
             };

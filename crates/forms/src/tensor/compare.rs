@@ -89,7 +89,7 @@ pub fn check(forms: &[TensorForm], runner: Runner<'_>) -> Vec<String> {
         let problem = match (output, record.get(&*key(form))) {
             (Err(fault), _) => fault,
             (Ok(output), Some(&recorded)) if digest(&output) == recorded => return None,
-            (_, Some(_)) => "not what the GPU gave".to_owned(),
+            (Ok(output), Some(recorded)) => format!("gives {}, not {recorded}", digest(&output)),
             (_, None) => "not recorded on a GPU yet".to_owned(),
         };
         Some(format!("{}: {problem}", form.text))
@@ -118,7 +118,8 @@ fn difference(got: &Result<Vec<u8>>, expected: &Result<Vec<u8>>) -> Option<Strin
 }
 
 /// Prints where warpsmith's code or ptxas's differs from the interpreter, and says whether neither
-/// does. `record` gets the hashes of what ptxas's code gave.
+/// does. `record` gets the hashes of what ptxas's code gave, or warpsmith's where that is known to
+/// be wrong.
 pub fn compare(
     forms: &[TensorForm],
     ptxas: &Assembler,
@@ -137,6 +138,9 @@ pub fn compare(
         for (form, expected, cubins) in jobs {
             for (index, (who, cubin)) in ["warpsmith", "ptxas"].into_iter().zip(cubins).enumerate()
             {
+                if who == "ptxas" && form.is_known_ptxas_bug() {
+                    continue;
+                }
                 let is_run = cubin.is_ok();
                 let got = cubin.and_then(|cubin| match gpu.as_ref().map_err(String::clone)? {
                     Some(gpu) => run(&form, OnGpu::load(gpu, &cubin)?),
@@ -147,7 +151,7 @@ pub fn compare(
                     failures[index] += 1;
                 }
                 match got {
-                    Ok(output) if who == "ptxas" => {
+                    Ok(output) if who == "ptxas" || form.is_known_ptxas_bug() => {
                         lines.push(key(&form) + " " + &digest(&output) + "\n")
                     }
                     Err(_) if is_run => {

@@ -47,6 +47,11 @@ impl TensorForm {
         self.option(name).and_then(|value| value.parse().ok())
     }
 
+    /// Whether ptxas miscompiles it; `support.md` says how.
+    pub fn is_known_ptxas_bug(&self) -> bool {
+        self.has("atom") && self.has("shared::cluster") && self.has("f16x2")
+    }
+
     /// Names the form in the record, and seeds its inputs.
     pub(super) fn key(&self) -> u32 {
         self.text.bytes().fold(0, |hash, byte| splitmix64(hash ^ u64::from(byte))) as u32
