@@ -23,7 +23,9 @@ KEEPS_ITS_CODE = re.compile("LDGDEPBAR|UTMACMDFLUSH")
 
 
 def run(*command: str | Path, stdin: str | None = None) -> str:
-    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=stdin, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def disturbed(text: str) -> str:
@@ -77,7 +79,9 @@ def main() -> int:
     passed = edited_saxpy_is_right(warpsmith)
     for mode in ("unchanged", "recomputed"):
         print(f"== {mode}", flush=True)
-        wrapper = shlex.join([sys.executable, str(Path(__file__).resolve()), "--as-ptxas", mode, warpsmith])
+        wrapper = shlex.join(
+            [sys.executable, str(Path(__file__).resolve()), "--as-ptxas", mode, warpsmith]
+        )
         judge = [sys.executable, options.judge, "run", "--size", "small", "--ptxas", wrapper]
         passed &= subprocess.run([*judge, *for_judge], check=False).returncode == 0
     return int(not passed)

@@ -41,6 +41,8 @@ pub struct Code<'a> {
     pub notes: HashMap<usize, String>,
     /// The length of the longest text, without a guard that stands apart.
     pub width: usize,
+    /// The same, counting the [`extra_digits`] of each address.
+    pub width_with_address: usize,
 }
 
 /// One instruction's text.
@@ -103,7 +105,7 @@ impl<'a> Code<'a> {
     ) -> Self {
         let count = bytes.len() / WORD_BYTES as usize;
         let (mut text, mut ends) = (String::with_capacity(40 * count), Vec::with_capacity(count));
-        let (mut symbol, mut width) = (String::new(), 0);
+        let (mut symbol, mut width, mut width_with_address) = (String::new(), 0, 0);
         for (offset, word) in words(bytes) {
             let mut start = text.len();
             match &Decoded::new(word) {
@@ -125,10 +127,12 @@ impl<'a> Code<'a> {
                     _ = write!(text, ".dword {:#018x}, {:#018x} ", word as u64, (word >> 64) as u64)
                 }
             }
-            width = width.max(text.len() - start);
+            let (length, digits) = (text.len() - start, extra_digits(base.wrapping_add(offset)));
+            width = width.max(length);
+            width_with_address = width_with_address.max(length + digits);
             ends.push(text.len());
         }
-        Self { bytes, base, text, ends, notes: HashMap::new(), width }
+        Self { bytes, base, text, ends, notes: HashMap::new(), width, width_with_address }
     }
 
     pub fn len(&self) -> usize {

@@ -31,15 +31,16 @@ impl Columns {
     pub fn fitting<'a>(all: impl Iterator<Item = &'a Code<'a>>, options: &Options) -> Self {
         let Options { encodings, controls, .. } = *options;
         let mut columns = Self { text: 0, note: 0, encodings, controls };
+        // In nvdisasm, a long address widens each line from there on.
         let mut digits = 0;
         for code in all {
-            let last = WORD_BYTES * code.len().saturating_sub(1) as u64;
-            digits = digits.max(extra_digits(code.base.wrapping_add(last)));
-            columns.text = columns.text.max(code.width).min(MOST_COLUMN_WIDTH);
+            let widest = code.width_with_address.max(code.width + digits);
+            columns.text = columns.text.max(widest).min(MOST_COLUMN_WIDTH);
             let notes = code.notes.values().map(String::len);
             columns.note = notes.fold(columns.note, usize::max).min(MOST_COLUMN_WIDTH);
+            let last = WORD_BYTES * code.len().saturating_sub(1) as u64;
+            digits = digits.max(extra_digits(code.base.wrapping_add(last)));
         }
-        columns.text += digits;
         columns
     }
 
