@@ -11,6 +11,7 @@ libfuzzer_sys::fuzz_target!(|ptx: &[u8]| {
     let mut options = Options::default();
     options.optimize = ptx.len() % 4 != 1;
     options.max_registers = (ptx.len() % 4 == 2).then_some(24);
+    options.explain_registers = ptx.len() % 8 == 2;
     options.threads = Some(NonZeroUsize::MIN);
     match warpsmith::compile(ptx, &options) {
         Ok(output) => assert!(output.cubin.starts_with(b"\x7fELF")),

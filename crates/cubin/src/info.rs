@@ -56,7 +56,7 @@ pub fn compat_records(module: &crate::Module) -> Vec<u8> {
     };
     let isa_class = match has(|it| it.warpgroup_products) {
         true => 4,
-        false => 1 + u16::from(has(|it| it.bulk_copies || it.tensor_maps)),
+        false => 1 + u16::from(has(|it| it.bulk_copies || it.tensor_maps || it.textures)),
     };
     let mut out = Records::default();
     out.head(BYTE, compat::ACCELERATED_TARGET, u16::from(module.target == Target::Sm90a));

@@ -128,6 +128,8 @@ pub struct Kernel {
 pub struct Uses {
     pub bulk_copies: bool,
     pub tensor_maps: bool,
+    /// Or surfaces.
+    pub textures: bool,
     pub warpgroup_products: bool,
     pub mbarriers: bool,
     /// `setmaxnreg`
@@ -172,6 +174,7 @@ impl std::ops::BitOr for Uses {
     fn bitor(self, other: Uses) -> Uses {
         Uses {
             bulk_copies: self.bulk_copies | other.bulk_copies,
+            textures: self.textures | other.textures,
             tensor_maps: self.tensor_maps | other.tensor_maps,
             warpgroup_products: self.warpgroup_products | other.warpgroup_products,
             mbarriers: self.mbarriers | other.mbarriers,

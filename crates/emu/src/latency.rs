@@ -79,10 +79,10 @@ impl Queue {
     /// Instructions with the same answer write their results in the order of issue.
     pub fn write_order(self) -> Option<Self> {
         match self {
-            Self::Shared | Self::Transcendental | Self::Reduction => Some(self),
+            Self::Shared | Self::Transcendental | Self::Reduction | Self::Texture => Some(self),
             Self::DoubleTensor | Self::Mbarrier | Self::SpecialRegister => Some(self),
             Self::Memory | Self::Constant | Self::Barrier => None,
-            Self::Bulk | Self::Texture | Self::Other => None,
+            Self::Bulk | Self::Other => None,
         }
     }
 

@@ -205,6 +205,7 @@ impl Lowerer<'_> {
             Some(Variant::G) => (Opcode::Tld4, mods.with(Channel::Green), None),
             Some(Variant::B) => (Opcode::Tld4, mods.with(Channel::Blue), None),
             Some(Variant::A) => (Opcode::Tld4, mods.with(Channel::Alpha), None),
+            _ if is_filtered && detail == [ZERO] => (Opcode::Tex, mods.with(Level::Zero), None),
             _ if is_filtered => {
                 (Opcode::Tex, mods.with(Level::Given), detail.first().copied().or(Some(BASE_LEVEL)))
             }

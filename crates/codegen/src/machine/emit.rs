@@ -126,6 +126,7 @@ fn note_uses(uses: &mut Uses, machine: &Instruction) {
     match machine.opcode {
         Ublkcp | Ublkred | Ublkpf => uses.bulk_copies = true,
         Utmaldg | Utmastg | Utmaredg | Utmapf | Utmacctl => uses.tensor_maps = true,
+        Tex | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured => uses.textures = true,
         SyncsExch => uses.mbarriers = true,
         Usetmaxreg => uses.register_trades = true,
         opcode => {

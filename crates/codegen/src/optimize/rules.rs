@@ -46,7 +46,8 @@ impl Simplifier<'_> {
     /// Applies at most one rule to a pure, unguarded instruction.
     pub fn rewrite(&mut self, inst: &mut Inst) -> Rewrite {
         use Opcode::*;
-        let srcs: ArrayVec<Operand, 8> =
+        // A texture access with gradients has the most sources.
+        let srcs: ArrayVec<Operand, 10> =
             self.function.operands.srcs(inst).iter().copied().collect();
         if let Some(bits) = evaluate(inst, &srcs) {
             return Rewrite::Results(Operand::imm64(bits));

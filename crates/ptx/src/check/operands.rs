@@ -26,7 +26,7 @@ pub fn has_value_rules(opcode: Opcode) -> bool {
 }
 
 impl<'a> Checker<'a, '_> {
-    /// Appends one operand to the function for each of `parsed`.
+    /// Appends to the function the operands that `parsed` stand for.
     pub fn operands(&mut self, parsed: &[Parsed]) -> Fallible<()> {
         if !self.mnemonic.opcode.is_checked() {
             for operand in parsed {

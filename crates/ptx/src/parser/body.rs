@@ -178,7 +178,7 @@ impl<'s> Parser<'s> {
             offset: span.start,
             guard,
             first_operand,
-            operand_count: self.parsed.len() as u8,
+            operand_count: (self.function.operands.len() as u32 - first_operand) as u8,
         });
         Ok(())
     }
