@@ -19,7 +19,7 @@ pub struct Module {
     pub functions: Vec<Function>,
     /// The functions that the driver supplies, such as `vprintf`, or that other objects do.
     pub externs: Vec<String>,
-    /// The functions whose addresses are taken, with their prototypes. A kernel's is empty.
+    /// The functions whose addresses are taken, with their prototypes.
     pub pointer_targets: Vec<(Symbol, String)>,
     /// Variables in global and constant memory. Others name them by index in this list.
     pub variables: Vec<Variable>,

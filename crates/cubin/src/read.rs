@@ -180,7 +180,7 @@ impl Reader<'_> {
                 let (
                     Some(holder),
                     Some(&target),
-                    format::R_ADDRESS | format::R_GENERIC_ADDRESS,
+                    format::R_ADDRESS | format::R_GENERIC_ADDRESS | format::R_KERNEL_HANDLE,
                     Some(addend),
                 ) = (holder, target, kind, entry.addend)
                 else {

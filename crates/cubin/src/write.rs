@@ -45,8 +45,8 @@ pub fn write(module: &Module) -> Result<Vec<u8>, Error> {
     writer.add_sections();
     let count = writer.sections.len();
     if count >= usize::from(elf::SHN_LORESERVE) {
-        let kernels = module.kernels.len();
-        refuse!("{kernels} kernels need {count} ELF sections; the limit is 65279");
+        let routines = module.kernels.len() + module.functions.len();
+        refuse!("{routines} kernels and functions need {count} ELF sections; the limit is 65279");
     }
     writer.add_symbols();
     writer.fill_attributes()?;
@@ -605,7 +605,10 @@ impl<'a> Writer<'a> {
                 let row = (code.symbol, self.number_of(relocation.target));
                 match (relocation.field, relocation.target) {
                     (CodeField::Call, _) => lists[0].push(row),
-                    (CodeField::HandleLow, _) => lists[3].push(row),
+                    (CodeField::HandleLow, _) => {
+                        lists[1].push((row.1, 0));
+                        lists[3].push(row);
+                    }
                     (_, Symbol::Function(_) | Symbol::Extern(_)) if relocation.addend == 0 => {
                         lists[3].push(row)
                     }
@@ -613,6 +616,9 @@ impl<'a> Writer<'a> {
                 }
             }
         }
+        let stored = self.data.areas.iter().flat_map(|area| &area.addresses);
+        let kernels = stored.filter(|address| self.module.is_kernel(address.target));
+        lists[1].extend(kernels.map(|address| (self.number_of(address.target), 0)));
         // nvlink fails if it drops an alias but keeps its function, so who needs one needs both.
         for list in [0, 3] {
             let twins = |&(user, function): &(u32, u32)| {

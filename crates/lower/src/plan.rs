@@ -150,8 +150,6 @@ impl Plan {
                 && (node.is_inlined || node.call_count == 0)
             {
                 continue;
-            } else if function.is_kernel && function.is_defined {
-                node.symbol = kernels.binary_search(&FuncId(id)).ok().map(Symbol::Kernel);
             } else if function.is_defined {
                 node.symbol = Some(Symbol::Function(plan.functions.len()));
                 plan.functions.push(FuncId(id));
@@ -215,7 +213,7 @@ impl Plan {
     fn take_address(&mut self, module: &Module, id: FuncId, pending: &mut Vec<FuncId>) {
         let is_known = &mut self.nodes[id.index()].is_pointer_target;
         if module[id].is_kernel {
-            *is_known = self.is_relocatable;
+            *is_known = self.is_relocatable && !module[id].is_defined;
         } else if !std::mem::replace(is_known, true) {
             let class = self.class(&module[id]);
             self.graph.0[class].push(id.index());
@@ -319,15 +317,13 @@ impl Plan {
     /// Why the function has no address.
     pub(crate) fn symbol(&self, module: &Module, id: FuncId) -> Result<Symbol, String> {
         let name = module[id].name;
-        self.nodes.get(id.index()).and_then(|node| node.symbol).ok_or_else(|| {
-            if module[id].is_kernel {
-                format!(
-                    "The address of kernel '{name}' needs relocatable code (-c) that includes it"
-                )
-            } else {
-                format!("Unresolved extern function '{name}'")
-            }
-        })
+        if module[id].is_kernel && module[id].is_defined {
+            let left_out =
+                |_| format!("The address of kernel '{name}' is taken, but --entry leaves it out");
+            return self.kernels.binary_search(&id).map(Symbol::Kernel).map_err(left_out);
+        }
+        let symbol = self.nodes.get(id.index()).and_then(|node| node.symbol);
+        symbol.ok_or_else(|| format!("Unresolved extern function '{name}'"))
     }
 
     /// What a call may do that names `callee`, or that goes through a pointer of its prototype.
@@ -351,16 +347,12 @@ impl Plan {
     /// What the cubin says of externs and of function pointers.
     pub(crate) fn describe(&self, module: &Module) -> cubin::Module {
         let nodes = self.nodes.iter().zip(&module.functions);
-        let targets = nodes.filter(|(node, _)| node.is_pointer_target);
-        let spelling = |function: &Function| match function.is_kernel {
-            true => String::new(),
-            false => prototype(function),
-        };
+        let targets = nodes.filter(|(node, it)| node.is_pointer_target && !it.is_kernel);
         cubin::Module {
             object: self.is_relocatable.then(|| self.describe_object(module)),
             externs: self.externs.iter().map(|&id| module[id].name.to_owned()).collect(),
             pointer_targets: targets
-                .filter_map(|(node, function)| Some((node.symbol?, spelling(function))))
+                .filter_map(|(node, function)| Some((node.symbol?, prototype(function))))
                 .collect(),
             ..cubin::Module::default()
         }

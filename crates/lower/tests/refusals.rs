@@ -30,8 +30,8 @@ fn calls_that_cannot_be_made() {
     assert_refused(".extern .func f();\n.entry k() {\ncall f; }", 3, &["Unresolved", "'f'"]);
     let table = ".extern .func f();\n.global .u64 table = f;\n.entry k() { ret; }";
     assert_refused(table, 2, &["Unresolved", "'f'"]);
-    let launch = ".entry child() { ret; }\n.entry k() { .reg .b64 a;\nmov.u64 a, child; }";
-    assert_refused(launch, 3, &["kernel 'child'"]);
+    let launch = ".extern .entry child();\n.entry k() { .reg .b64 a;\nmov.u64 a, child; }";
+    assert_refused(launch, 3, &["Unresolved", "'child'"]);
     let narrow = ".entry k() { .reg .b32 a; p: .callprototype _ ();\ncall a, (), p; }";
     assert_refused(narrow, 2, &["64 bits"]);
 }
