@@ -83,6 +83,9 @@ fn assign_registers(
     let mut open: Vec<(BlockId, u8)> = Vec::new();
     let mut joins = Vec::new();
     let syncs = Syncs::new(function, structure);
+    // Callers count on a leaf function to save no barrier.
+    let is_leaf = function.is_callee && function.calls.is_empty();
+    let limit = if is_leaf { abi::FIRST_PRESERVED_BARRIER } else { abi::CONVERGENCE_BARRIERS };
     for start in function.block_ids() {
         open.pop_if(|(join, _)| *join == start);
         let held = |open: &[(BlockId, u8)]| open.last().map_or(0, |&(_, held)| held);
@@ -93,6 +96,7 @@ fn assign_registers(
             structure
                 .children(start)
                 .filter(|&child| needs_barrier(function, structure, uniformity, child))
+                .filter(|child| !syncs.outdates_barriers(start.index() + 1..child.index()))
                 .filter(|&child| !syncs.may_await_exit(start, child, uniformity.closes(child))),
         );
         while let Some(join) = joins.pop() {
@@ -103,7 +107,7 @@ fn assign_registers(
                 inner @ ..abi::FIRST_PRESERVED_BARRIER => inner,
                 _ => depth,
             };
-            if register == abi::CONVERGENCE_BARRIERS {
+            if register == limit {
                 is_complete = false;
             } else {
                 barriers.push(Barrier { start, join, register });
@@ -128,15 +132,16 @@ fn gather_after_pointer_calls(function: &mut Function, block: BlockId, register:
 /// Where a function's syncs are. A sync also waits for threads that will only exit, so those must
 /// not wait for it at a barrier.
 struct Syncs {
-    /// How many blocks before each have a sync, a sync of the whole warp, no successor, and a call.
-    before: Vec<[u32; 4]>,
+    /// How many blocks before each have a sync, a sync of the whole warp, no successor, a call, and a
+    /// call that outdates barriers.
+    before: Vec<[u32; 5]>,
     /// The blocks from which no sync can be reached.
     is_past_all: Vec<bool>,
 }
 
 impl Syncs {
     fn new(function: &Function, structure: &Structure) -> Syncs {
-        let mut before = vec![[0; 4]];
+        let mut before = vec![[0; 5]];
         for block in &function.blocks {
             let syncs = block.insts.iter().filter(|inst| inst.is(Opcode::Warpsync));
             let mut masks = syncs.map(|inst| function.operands.srcs(inst)[0].as_imm()).peekable();
@@ -148,8 +153,10 @@ impl Syncs {
                 masks.any(|mask| mask == Some(u32::MAX)) || calls_sync,
                 block.succs.is_empty(),
                 sites().next().is_some(),
+                sites().any(|site| site.conduct.outdates_barriers),
             ];
-            before.push([0, 1, 2, 3].map(|at| before[before.len() - 1][at] + u32::from(has[at])));
+            before
+                .push([0, 1, 2, 3, 4].map(|at| before[before.len() - 1][at] + u32::from(has[at])));
         }
         let mut syncs = Syncs { before, is_past_all: vec![false; function.blocks.len()] };
         for id in function.block_ids().rev() {
@@ -169,6 +176,10 @@ impl Syncs {
 
     fn has_call(&self, blocks: Range<usize>) -> bool {
         self.before[blocks.start][3] != self.before[blocks.end][3]
+    }
+
+    fn outdates_barriers(&self, blocks: Range<usize>) -> bool {
+        self.before[blocks.start][4] != self.before[blocks.end][4]
     }
 
     /// Whether a sync between `start` and `join` may wait for the threads at `join` to exit. Where

@@ -22,6 +22,9 @@ pub struct Conduct {
     pub syncs: bool,
     /// Memory may be read in a way that sees what other threads do.
     pub polls: bool,
+    /// Threads may stop holding up the caller's convergence barrier while they have a copy of it
+    /// saved. Restored, that copy would name threads that have long gone on.
+    pub outdates_barriers: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -55,6 +55,12 @@ impl Atomic {
     }
 }
 
+/// Whether an atomic may become a loop. It errs towards yes.
+pub(crate) fn may_retry(modifiers: &ptx::Modifiers) -> bool {
+    let (ty, is_global) = (modifiers.ty(), modifiers.space() == Some(ptx::Space::Global));
+    ty.bits() < 32 || !is_global && (ty.is_float() || ty.bits() > 32)
+}
+
 pub(crate) fn atom_op(operation: Operation) -> AtomOp {
     match operation {
         Operation::Min => AtomOp::Min,

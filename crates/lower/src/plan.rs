@@ -12,6 +12,7 @@ use ir::call::Conduct;
 use ptx::{Flag, FuncId, Function, Instruction, Linkage, Module, Opcode, Operand, Space};
 use sass::sm90::abi;
 
+use crate::atomic::may_retry;
 use crate::convention::{is_variadic, linked_prototype, prototype};
 use crate::layout::linkage;
 
@@ -41,11 +42,13 @@ impl Inlining {
 /// Up to this size, code that keeps state in a warp group's registers is always inlined.
 const MAX_PINNED_SIZE: u64 = 1 << 14;
 
-/// What a function, or anything that it may call, may do.
+/// What a function does itself. Its conduct later covers all that it may call.
 #[derive(Clone, Copy, Default)]
 struct Traits {
     conduct: Conduct,
     uses_warp_group: bool,
+    /// It loops or sleeps.
+    may_yield: bool,
 }
 
 /// A function; or, after those, all that a call through a pointer of some prototype may reach.
@@ -103,17 +106,22 @@ pub(crate) fn is_driver_function(function: &Function) -> bool {
 }
 
 impl Traits {
-    fn flags(&mut self) -> [&mut bool; 3] {
-        let Traits { conduct: Conduct { syncs, polls }, uses_warp_group } = self;
-        [syncs, polls, uses_warp_group]
-    }
-
-    fn note(&mut self, inst: &Instruction) {
+    fn note(&mut self, function: &Function, inst: &Instruction) {
         use Opcode::*;
+        self.may_yield |= match (inst.opcode, function.operands(inst)) {
+            (Bra, &[Operand::Label(label)]) => {
+                let target = function.instructions.get(function[label].position as usize);
+                target.is_some_and(|target| target.offset <= inst.offset)
+            }
+            (opcode, _) => matches!(opcode, BrxIdx | Nanosleep),
+        };
         let modifiers = &inst.modifiers;
         match inst.opcode {
             BarrierSync | BarrierArrive | BarrierRed | BarWarpSync | BarrierClusterArrive
             | BarrierClusterWait | Shfl | Vote | Match | Redux | Elect => self.conduct.syncs = true,
+            Atom | Red if may_retry(modifiers) => {
+                (self.conduct.polls, self.may_yield) = (true, true)
+            }
             Atom | Membar | Fence | Nanosleep | MbarrierTestWait | MbarrierTryWait => {
                 self.conduct.polls = true
             }
@@ -142,8 +150,9 @@ impl Plan {
         plan.nodes.resize(module.functions.len(), Node::default());
         plan.graph.0.resize(module.functions.len(), Vec::new());
         plan.explore(module);
-        plan.spread_traits(module);
-        plan.choose_inlined(module, inlining);
+        let callers = plan.graph.reversed();
+        plan.choose_inlined(module, &callers, inlining);
+        plan.find_conduct(module, &callers);
         for (node, (function, id)) in plan.nodes.iter_mut().zip(module.functions.iter().zip(0..)) {
             if !node.is_pointer_target
                 && !node.is_exported
@@ -202,9 +211,9 @@ impl Plan {
                         let node = &mut self.nodes[at];
                         let count = u32::try_from(count).ok();
                         node.least_registers = count.into_iter().chain(node.least_registers).min();
-                        node.traits.note(inst)
+                        node.traits.note(function, inst)
                     }
-                    _ => self.nodes[at].traits.note(inst),
+                    _ => self.nodes[at].traits.note(function, inst),
                 }
             }
         }
@@ -229,24 +238,36 @@ impl Plan {
         })
     }
 
-    fn spread_traits(&mut self, module: &Module) {
-        for (at, node) in self.nodes.iter_mut().enumerate().filter(|_| self.is_relocatable) {
-            if module.functions.get(at).is_none_or(may_be_foreign) {
-                node.traits.conduct = Conduct { syncs: true, polls: true };
-            }
-        }
-        let callers = self.graph.reversed();
-        for flag in 0..Traits::default().flags().len() {
-            let nodes = self.nodes.iter_mut().enumerate();
-            let marks = callers
-                .spread(nodes.filter_map(|(at, n)| n.traits.flags()[flag].then_some((at, ()))));
-            for (node, mark) in self.nodes.iter_mut().zip(marks) {
-                *node.traits.flags()[flag] = mark.is_some();
-            }
+    /// Which nodes lead to one for which `has` holds.
+    fn leading_to(&self, callers: &Graph, has: impl Fn(usize, &Node) -> bool) -> Vec<bool> {
+        let seeds = self.nodes.iter().enumerate().filter(|&(at, node)| has(at, node));
+        callers.spread(seeds.map(|(at, _)| (at, ()))).iter().map(Option::is_some).collect()
+    }
+
+    /// Needs to know what is inlined.
+    fn find_conduct(&mut self, module: &Module, callers: &Graph) {
+        let polls = self.leading_to(callers, |_, node| node.traits.conduct.polls);
+        let syncs = self.leading_to(callers, |_, node| node.traits.conduct.syncs);
+        let yields = self.leading_to(callers, |at, node| node.traits.may_yield && polls[at]);
+        // Only a function that makes calls uses, and so saves, the preserved barriers.
+        let saves = self.leading_to(callers, |at, _| {
+            at < module.functions.len()
+                && self.graph.0[at].iter().any(|&to| !self.nodes[to].is_inlined)
+        });
+        let is_open = self.leading_to(callers, |at, _| {
+            self.is_relocatable && module.functions.get(at).is_none_or(may_be_foreign)
+        });
+        for (at, node) in self.nodes.iter_mut().enumerate() {
+            node.traits.conduct = Conduct {
+                syncs: syncs[at] || is_open[at],
+                polls: polls[at] || is_open[at],
+                outdates_barriers: (syncs[at] || yields[at]) && saves[at],
+            };
         }
     }
 
-    fn choose_inlined(&mut self, module: &Module, inlining: Inlining) {
+    fn choose_inlined(&mut self, module: &Module, callers: &Graph, inlining: Inlining) {
+        let is_pinned = self.leading_to(callers, |_, node| node.traits.uses_warp_group);
         let direct = Graph(self.nodes.iter_mut().map(|n| std::mem::take(&mut n.callees)).collect());
         let reached = (0..module.functions.len()).filter(|&at| self.nodes[at].is_reached);
         // The size of each function with its inlined callees, once those are settled.
@@ -278,7 +299,7 @@ impl Plan {
                 && !closes_cycle[at]
                 && !is_variadic(function)
                 && (inlining.allows(size, extra_copies)
-                    || node.traits.uses_warp_group && size <= MAX_PINNED_SIZE);
+                    || is_pinned[at] && size <= MAX_PINNED_SIZE);
         }
     }
 
