@@ -5,11 +5,12 @@
 use sass::mods::Width;
 use sass::sm90::timing::{self, Pipe};
 use sass::sm90::{self, abi, effects};
-use sass::{Instruction, Opcode};
+use sass::{Instruction, Opcode, OperandKind};
 
 /// From a taken branch to the issue of its target.
-const TAKEN_BRANCH: u32 = 10;
-const CACHED_LOAD: u32 = 33;
+const TAKEN_BRANCH: u32 = 4;
+const CACHED_LOAD: u32 = 34;
+const SHARED_LOAD: u32 = 23;
 /// Until an instruction of variable latency has read its registers.
 const LATE_READ: u32 = 12;
 const SCHEDULERS: u32 = 4;
@@ -74,13 +75,14 @@ fn occupation(instruction: &Instruction) -> &'static [(&'static str, u32)] {
         Pipe::Imad | Pipe::Half | Pipe::HalfCompare | Pipe::HalfWiden => {
             &[("multiplier", 2), ("float", 1)]
         }
-        Pipe::ImadWide => &[("multiplier", 4), ("float", 2)],
+        Pipe::ImadWide => &[("multiplier", 5), ("float", 2)],
         Pipe::Double | Pipe::HalfMma => &[("double", 2)],
         Pipe::Uniform | Pipe::Uldc | Pipe::Umov => &[("uniform", 2)],
         Pipe::Tensor => &[("tensor", 6)],
         Pipe::ShortTensor => &[("tensor", 3)],
         Pipe::DoubleTensor => &[("tensor", 16)],
         Pipe::Transcendental => &[("transcendental", 8)],
+        Pipe::Memory if instruction.opcode == Opcode::Ldg => &[("memory", 8)],
         // The four schedulers share 128 bytes a cycle.
         Pipe::Memory => match instruction.mods.get() {
             Width::B128 => &[("memory", 16)],
@@ -91,8 +93,29 @@ fn occupation(instruction: &Instruction) -> &'static [(&'static str, u32)] {
     }
 }
 
+/// Each bank gives one register a cycle. What the last read of a source kept needs no bank.
+fn bank_reads(body: &[Instruction]) -> [u32; 2] {
+    let (mut reads, mut kept) = ([0; 2], [[sass::RZ; 2]; 8]);
+    for instruction in body.iter().filter(|it| !sm90::is_uniform(it.opcode)) {
+        let mut fetched = Vec::new();
+        for (index, source) in instruction.srcs.iter().enumerate() {
+            let OperandKind::Reg(first @ ..sass::RZ) = source.kind else { continue };
+            let keeps = if instruction.control.reuse >> index & 1 != 0 { first } else { sass::RZ };
+            if std::mem::replace(&mut kept[index][usize::from(first % 2)], keeps) != first {
+                let width = sm90::src_width(instruction.opcode, instruction.mods, index);
+                fetched.extend(first..first.saturating_add(width));
+            }
+        }
+        fetched.sort_unstable();
+        fetched.dedup();
+        fetched.iter().for_each(|register| reads[usize::from(register % 2)] += 1);
+    }
+    reads
+}
+
 fn busiest_unit(body: &[Instruction]) -> (u32, &'static str) {
     let mut units = std::collections::BTreeMap::from([("issue", body.len() as u32)]);
+    units.extend(["even bank", "odd bank"].into_iter().zip(bank_reads(body)));
     for &(unit, cycles) in body.iter().flat_map(occupation) {
         *units.entry(unit).or_default() += cycles;
     }
@@ -116,6 +139,7 @@ fn latency(body: &[Instruction]) -> u32 {
             }
             let result = match instruction.opcode {
                 Opcode::Ldg | Opcode::Ld => CACHED_LOAD,
+                Opcode::Lds if !instruction.mods.has(Width::B128) => SHARED_LOAD,
                 opcode => timing::typical_latency(opcode, instruction.mods).into(),
             };
             let raised = [(control.write_scoreboard, result), (control.read_scoreboard, LATE_READ)];
