@@ -32,25 +32,29 @@ pub struct Barrier {
 /// The most instructions that are run apart, rather than waited for, on the way out of a loop.
 const SHORT_EXIT: usize = 8;
 
-/// Returns the barriers in the order in which they are set: outer before inner.
-pub fn place_barriers(function: &mut Function, structure: &Structure) -> Vec<Barrier> {
+/// Returns the barriers in the order in which they are set: outer before inner. One block without
+/// calls needs no `uniformity`.
+pub fn place_barriers(
+    function: &mut Function,
+    structure: &Structure,
+    uniformity: Option<&Uniformity>,
+) -> Vec<Barrier> {
     let mut barriers = Vec::new();
     let mut is_whole = vec![!is_split_by_calls(function); function.blocks.len()];
-    if function.blocks.len() > 1 || !function.calls.is_empty() {
-        let uniformity = Uniformity::new(function, structure);
+    if let Some(uniformity) = uniformity {
         let mut is_joined = vec![false; function.blocks.len()];
-        let is_complete = assign_registers(function, structure, &uniformity, &mut barriers);
+        let is_complete = assign_registers(function, structure, uniformity, &mut barriers);
         barriers.iter().for_each(|barrier| is_joined[barrier.join.index()] = true);
-        // A thread that yields is no longer waited for, so then barriers prove nothing.
-        let is_trusted = !add_yields(function, structure, &uniformity) && is_complete;
         for id in function.block_ids().skip(1) {
             let is_together =
                 !uniformity.is_parted(id) || (is_joined[id.index()] && uniformity.closes(id));
-            is_whole[id.index()] = is_trusted
+            is_whole[id.index()] = is_complete
                 && is_whole[structure.parent(id).index()]
                 && is_together
                 && !uniformity.is_divergent_loop(id);
         }
+        let yielding = add_yields(function, structure, uniformity);
+        distrust_after(function, structure, yielding, &mut is_whole);
     }
     if let Some(first) = meetings::mark(function, structure, &is_whole) {
         is_whole[first.index()..].fill(false);
@@ -61,6 +65,32 @@ pub fn place_barriers(function: &mut Function, structure: &Structure) -> Vec<Bar
         add_needed_syncs(function, id, is_whole[id.index()]);
     }
     barriers
+}
+
+/// A thread that yields is no longer waited for. So barriers prove nothing on any path from the last
+/// block before it that had the warp whole.
+fn distrust_after(
+    function: &Function,
+    structure: &Structure,
+    mut yielding: Vec<BlockId>,
+    is_whole: &mut [bool],
+) {
+    let mut is_seen = vec![false; is_whole.len()];
+    let mut reached = Vec::new();
+    while let Some(block) = yielding.pop() {
+        if is_whole[block.index()] || block == BlockId::ENTRY {
+            reached.extend(&function[block].succs);
+        } else if !std::mem::replace(&mut is_seen[block.index()], true) {
+            yielding.push(structure.parent(block));
+        }
+    }
+    is_seen.fill(false);
+    while let Some(block) = reached.pop() {
+        if !std::mem::replace(&mut is_seen[BlockId::index(block)], true) {
+            is_whole[block.index()] = false;
+            reached.extend(&function[block].succs);
+        }
+    }
 }
 
 /// Threads may come into a callee apart, and may come back from one apart.
@@ -212,8 +242,12 @@ fn needs_barrier(
 }
 
 /// Puts a `Yield` in each loop that polls memory while other threads of its warp may be waiting.
-/// Returns whether there was one.
-fn add_yields(function: &mut Function, structure: &Structure, uniformity: &Uniformity) -> bool {
+/// Returns the headers of those loops.
+fn add_yields(
+    function: &mut Function,
+    structure: &Structure,
+    uniformity: &Uniformity,
+) -> Vec<BlockId> {
     let mut may_be_split = vec![is_split_by_calls(function); function.blocks.len()];
     let mut polls = vec![false; function.blocks.len()];
     for id in function.block_ids().skip(1) {
@@ -224,7 +258,7 @@ fn add_yields(function: &mut Function, structure: &Structure, uniformity: &Unifo
             may_be_split[structure.parent(id).index()] || is_split_here || is_lone_side;
     }
     let mut tests_phase = vec![false; function.blocks.len()];
-    let mut found = false;
+    let mut found = Vec::new();
     for id in function.block_ids().rev() {
         let Some(header) = structure.loop_of(id) else { continue };
         polls[header.index()] |= function[id].insts.iter().any(|inst| is_poll(function, inst));
@@ -240,7 +274,7 @@ fn add_yields(function: &mut Function, structure: &Structure, uniformity: &Unifo
             {
                 let inst = function.operands.make(Opcode::Yield, Mods::NONE, &[], &[], 0);
                 function[id].insts.insert(0, inst);
-                found = true;
+                found.push(id);
             }
         }
     }

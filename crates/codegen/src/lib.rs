@@ -21,6 +21,7 @@ mod schedule;
 mod select;
 mod ssa;
 mod truth_table;
+mod uniform;
 
 use std::time::Duration;
 
@@ -85,6 +86,8 @@ pub struct Code {
     pub frame_bytes: u32,
     /// Whether the back end itself uses block barrier 0.
     pub uses_barrier: bool,
+    /// The kernel's static shared memory, if spills have added to it.
+    pub shared_bytes: Option<u32>,
     pub spill_store_bytes: u32,
     pub spill_load_bytes: u32,
     pub exit_offsets: Vec<u32>,

@@ -73,6 +73,22 @@ impl Budget {
         self.warps_per_block > 1
     }
 
+    /// The most threads that a block may have.
+    pub fn block_threads(&self) -> u32 {
+        let warps = if self.knows_block_size() {
+            self.warps_per_block
+        } else {
+            abi::MAX_THREADS_PER_BLOCK / abi::WARP_SIZE
+        };
+        warps * abi::WARP_SIZE
+    }
+
+    /// How many blocks of that size a multiprocessor holds, at the cap.
+    pub fn largest_blocks(&self) -> u32 {
+        let blocks = self.resident_blocks(self.cap + abi::RESERVED_REGISTERS);
+        blocks * self.warps_per_block * abi::WARP_SIZE / self.block_threads()
+    }
+
     fn resident_blocks(&self, declared: u32) -> u32 {
         let per_warp = declared.next_multiple_of(abi::REGISTER_GRANULE) * abi::WARP_SIZE;
         let warps = abi::REGISTERS_PER_SM / SCHEDULERS / per_warp * SCHEDULERS;

@@ -7,6 +7,7 @@ use ir::Function;
 use sass::Control;
 use sass::sm90::abi;
 
+use crate::analysis::Uniformity;
 use crate::cfg::{self, Structure};
 use crate::check::Checker;
 use crate::converge::{self, Barrier};
@@ -15,6 +16,7 @@ use crate::occupancy::Budget;
 use crate::regalloc::{self, Allocation};
 use crate::{
     Code, Error, Options, RegisterUse, machine, optimize, register_limits, schedule, select, ssa,
+    uniform,
 };
 
 /// A pass, as the command line lists it.
@@ -32,6 +34,7 @@ struct Job<'a> {
     budget: Budget,
     function: Function,
     structure: Structure,
+    uniformity: Option<Uniformity>,
     barriers: Vec<Barrier>,
     lengths_before_allocation: Vec<usize>,
     allocation: Allocation,
@@ -131,11 +134,19 @@ const PASSES: &[Pass] = &[
     optional("hoist", "move invariants out of loops", |job| {
         optimize::hoist_invariants(&mut job.function, &job.structure, job.budget)
     }),
+    required("converge", "decide where a warp's threads meet again", |job| {
+        let may_part = job.function.blocks.len() > 1 || !job.function.calls.is_empty();
+        job.uniformity = may_part.then(|| Uniformity::new(&job.function, &job.structure));
+        job.barriers =
+            converge::place_barriers(&mut job.function, &job.structure, job.uniformity.as_ref())
+    }),
+    optional("datapath", "compute what a warp shares on the uniform datapath", |job| {
+        if let Some(uniformity) = job.uniformity.take() {
+            uniform::use_uniform_datapath(&mut job.function, &job.structure, &uniformity)
+        }
+    }),
     optional("balance", "share integer work between two pipes", |job| {
         select::balance_pipes(&mut job.function)
-    }),
-    required("converge", "decide where a warp's threads meet again", |job| {
-        job.barriers = converge::place_barriers(&mut job.function, &job.structure)
     }),
     optional("locality", "reorder huge blocks to spill less", |job| {
         if huge::reorder_for_locality(&mut job.function, &mut job.budget) {
@@ -151,6 +162,7 @@ const PASSES: &[Pass] = &[
         if job.options.force_spills {
             job.budget.starve(&job.function);
         }
+        machine::make_room_for_shared_spills(&mut job.function, &mut job.budget);
         let explains = job.options.explain_registers;
         let usage = explains.then(|| RegisterUse::before_allocation(&job.function));
         job.allocation = regalloc::allocate(&mut job.function, &job.structure, job.budget);
@@ -171,6 +183,16 @@ const PASSES: &[Pass] = &[
         job.code.uses_barrier = huge::keep_warps_in_step(&mut job.function)
     }),
     required("finish", "place spills and add the prologue", |job| {
+        if let Some(start) = job.function.shared_spill_start {
+            job.code.shared_bytes = machine::spill_to_shared(
+                &mut job.function,
+                &job.structure,
+                &mut job.allocation,
+                job.budget,
+                start,
+            );
+            job.code.registers = job.allocation.registers + abi::RESERVED_REGISTERS;
+        }
         machine::expand_calls(&mut job.function, &job.barriers, &mut job.code);
         job.collective_area = machine::make_room_for_collectives(&mut job.function, &mut job.code);
         job.failure = machine::finish(&mut job.function, job.allocation.slots, &mut job.code).err()
@@ -200,7 +222,7 @@ const PASSES: &[Pass] = &[
         } else if job.collective_area.is_some() {
             machine::settle_collectives(&job.function, &mut job.controls)
         }
-        machine::split_long_stalls(&mut job.function, &mut job.controls);
+        machine::add_nops(&mut job.function, &mut job.controls);
     }),
     required("emit", "encode", |job| {
         if job.options.list_origins {
@@ -251,6 +273,7 @@ pub fn compile(
         budget: Budget::of(&function, options),
         function,
         structure: Structure::default(),
+        uniformity: None,
         barriers: Vec::new(),
         lengths_before_allocation: Vec::new(),
         allocation: Allocation::default(),

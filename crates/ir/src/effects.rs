@@ -124,6 +124,8 @@ impl Operands {
             | Preexit | SyncsArrive | SyncsPhasechk | SyncsInvalidate | Stas | Redas | Fence => {
                 Effect::Ordered
             }
+            R2ur | Voteu if matches!(self.dsts(inst)[0].kind, crate::Kind::Uniform) => Effect::Pure,
+            Uiadd3 | Uimad | Ulea | Ulop3 | Ushf | Usel | Uisetp | Umov | Uldc => Effect::Pure,
             // The safe answer, for the warp's operations and for any that is added.
             _ => Effect::Collective,
         }

@@ -83,6 +83,10 @@ pub struct Function {
     pub frame_bytes: u32,
     /// Whether `alloca` may take local memory below the frame.
     pub grows_stack: bool,
+    /// Where spills may start in shared memory, if the source allows them there.
+    pub shared_spill_start: Option<u32>,
+    /// Whether the threads of a warp differ only in the low five bits of `%tid.x`.
+    pub warps_lie_in_rows: bool,
     /// Whether any instruction [takes a handle](Inst::takes_handle).
     pub has_textures: bool,
     /// The origin of the last statement that ends a block by ending the thread.

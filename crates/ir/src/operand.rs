@@ -39,7 +39,7 @@ pub enum Kind {
     SharedBase,
     /// The local-space address of the function's frame.
     Frame,
-    /// A uniform register, by number. Only the last passes name any.
+    /// A uniform register, by number. It is no value, even in SSA form.
     Uniform,
     /// Likewise a uniform predicate.
     UniformPred,
@@ -151,6 +151,10 @@ impl Operand {
 
     pub fn is_value(self) -> bool {
         matches!(self.kind, Kind::Pred | Kind::Gpr | Kind::Slot)
+    }
+
+    pub fn is_uniform(self) -> bool {
+        matches!(self.kind, Kind::Uniform | Kind::UniformPred)
     }
 
     pub fn value(self) -> Option<Value> {

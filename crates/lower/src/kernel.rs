@@ -74,7 +74,14 @@ pub fn lower_kernel(
         layout.common().of_functions()
     };
     let context = Context { module, layout, options, graph, info, shared };
-    let (function, barriers, indirect_calls) = Lowerer::run(&context, id)?;
+    let (mut function, barriers, indirect_calls) = Lowerer::run(&context, id)?;
+    function.warps_lie_in_rows =
+        directives.reqntid.is_some_and(|[x, y, z]| x % abi::WARP_SIZE == 0 || (y, z) == (1, 1));
+    // Dynamic shared memory starts where the static ends, and other objects may add to that.
+    let is_settled = !context.info.dynamic_shared && !layout.plan().is_relocatable();
+    if is_settled && kernel.pragmas.iter().any(|pragma| pragma.text == "enable_smem_spilling") {
+        function.shared_spill_start = Some(context.info.shared_bytes.next_multiple_of(4));
+    }
     Ok(Kernel { function, info: cubin::Kernel { barriers, indirect_calls, ..context.info } })
 }
 

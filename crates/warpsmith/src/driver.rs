@@ -355,6 +355,8 @@ fn generate_code(
         max_registers: bounds.stated_registers,
         exit_offsets: code.exit_offsets,
         uses: code.uses,
+        shared_bytes: code.shared_bytes.unwrap_or(lowered.info.shared_bytes),
+        shared_align: lowered.info.shared_align.max(code.shared_bytes.map_or(0, |_| 4)),
         code_relocations: code.relocations,
         constants: code.jump_table.iter().flat_map(|target| target.to_le_bytes()).collect(),
         indirect_branches: branches

@@ -5,7 +5,7 @@
 use sass::mods::Width;
 use sass::sm90::timing::{self, Pipe};
 use sass::sm90::{self, abi, effects};
-use sass::{Instruction, Opcode, OperandKind};
+use sass::{Instruction, Opcode, Operand, OperandKind};
 
 /// From a taken branch to the issue of its target.
 const TAKEN_BRANCH: u32 = 4;
@@ -99,7 +99,10 @@ fn bank_reads(body: &[Instruction]) -> [u32; 2] {
     for instruction in body.iter().filter(|it| !sm90::is_uniform(it.opcode)) {
         let mut fetched = Vec::new();
         for (index, source) in instruction.srcs.iter().enumerate() {
-            let OperandKind::Reg(first @ ..sass::RZ) = source.kind else { continue };
+            let (OperandKind::Reg(first), false) = (source.kind, source.kind == Operand::RZ.kind)
+            else {
+                continue;
+            };
             let keeps = if instruction.control.reuse >> index & 1 != 0 { first } else { sass::RZ };
             if std::mem::replace(&mut kept[index][usize::from(first % 2)], keeps) != first {
                 let width = sm90::src_width(instruction.opcode, instruction.mods, index);

@@ -12,4 +12,4 @@ pub use known_bits::KnownZeros;
 pub use lists::Lists;
 pub use liveness::Liveness;
 pub use pressure::{LiveSet, block_pressures};
-pub use uniformity::Uniformity;
+pub use uniformity::{Uniformity, drops_the_lane, is_broadcast, reads_position};

@@ -5,11 +5,14 @@
 //! each other, so both are swept until they settle; a function that is still changing after
 //! `MAX_SWEEPS` is taken to diverge everywhere.
 
-use ir::{BlockId, Effect, Function, Inst, Operand};
-use sass::mods::ShflMode;
-use sass::{Opcode, SpecialReg};
+use arrayvec::ArrayVec;
+use ir::{BlockId, Effect, Function, Inst, Operand, Operands};
+use sass::mods::{High, Lut, Right, ShflMode};
+use sass::sm90::abi;
+use sass::{Mods, Opcode, SpecialReg};
 
 use crate::cfg::Structure;
+use crate::truth_table;
 
 const MAX_SWEEPS: usize = 12;
 
@@ -73,6 +76,7 @@ impl Uniformity {
 
     /// Returns whether a value was found to diverge after a use of it had been passed.
     fn sweep_values(&mut self, function: &Function, structure: &Structure) -> bool {
+        let mut positions = ArrayVec::<Operand, 4>::new();
         for id in function.block_ids() {
             for phi in &function[id].phis {
                 let divergent = self.parted[id.index()]
@@ -83,8 +87,16 @@ impl Uniformity {
                 let reads_divergent = |operands: &[Operand]| {
                     operands.iter().any(|&used| self.is_divergent(structure, used, id))
                 };
-                let divergent = varies_by_thread(function, inst)
-                    || reads_divergent(telling_uses(function, inst));
+                let is_position = |word: Operand| positions.contains(&word);
+                let divergent = (varies_by_thread(function, inst)
+                    || reads_divergent(telling_uses(function, inst)))
+                    && !drops_the_lane(&function.operands, inst, is_position);
+                if function.warps_lie_in_rows
+                    && reads_position(&function.operands, inst)
+                    && !positions.is_full()
+                {
+                    positions.push(function.operands.dsts(inst)[0]);
+                }
                 self.define(function.operands.dsts(inst), divergent, id);
             }
         }
@@ -143,8 +155,33 @@ impl Uniformity {
     }
 }
 
+pub fn reads_position(operands: &Operands, inst: &Inst) -> bool {
+    inst.is(Opcode::S2r)
+        && !inst.is_guarded()
+        && operands.srcs(inst)[0].data == SpecialReg::TidX as u32
+}
+
+/// Whether `inst` keeps only the bits of `%tid.x` above the lane's.
+pub fn drops_the_lane(
+    operands: &Operands,
+    inst: &Inst,
+    is_position: impl Fn(Operand) -> bool,
+) -> bool {
+    let is_shift = inst.is(Opcode::Shf) && inst.mods == Mods::of(Right).with(High);
+    let is_mask = inst.is(Opcode::Lop3) && inst.mods == Mods::of(Lut(truth_table::AND));
+    match operands.uses(inst) {
+        &[Operand::ZERO, count, word] if is_shift => {
+            count.as_imm().is_some_and(|count| (5..32).contains(&count)) && is_position(word)
+        }
+        &[word, mask, Operand::ZERO] if is_mask => {
+            mask.as_imm().is_some_and(|mask| mask % abi::WARP_SIZE == 0) && is_position(word)
+        }
+        _ => false,
+    }
+}
+
 /// Whether `inst` gives all threads the word of one lane, if they agree on the lane.
-fn is_broadcast(function: &Function, inst: &Inst) -> bool {
+pub fn is_broadcast(function: &Function, inst: &Inst) -> bool {
     inst.is(Opcode::Shfl)
         && inst.mods.has(ShflMode::Idx)
         && function.operands.srcs(inst)[2] == Operand::imm(0x1f)

@@ -262,7 +262,7 @@ fn is_literal(opcode: Opcode, index: usize) -> bool {
     matches!(
         (opcode, index),
         (S2r | S2ur | Cs2r | Bar | Bpt | Depbar | Pmtrig | WarpgroupDepbar, _)
-            | (Lea, 3)
+            | (Lea | Ulea, 3)
             | (Ldgsts | Hmma | Imma, 4)
             | (SyncsExch | Arrives, 2)
     )

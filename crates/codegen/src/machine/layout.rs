@@ -94,7 +94,11 @@ fn guard_short_edges(function: &mut Function, structure: &Structure, id: BlockId
             let is_quick =
                 matches!(inst.op, Op::Hw(opcode) if !timing::is_variable(opcode, inst.mods));
             let is_harmless = function.operands.effect(inst) == Effect::Pure
-                && !function.operands.dsts(inst).contains(&condition.bare());
+                && !function
+                    .operands
+                    .dsts(inst)
+                    .iter()
+                    .any(|dst| dst.is_uniform() || *dst == condition.bare());
             !inst.is_guarded() && is_quick && (is_harmless || inst.is(Opcode::Break))
         };
         let block = &function[side];

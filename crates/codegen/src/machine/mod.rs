@@ -6,6 +6,7 @@ mod emit;
 mod finish;
 mod layout;
 mod scoreboards;
+mod shared_spills;
 mod stalls;
 mod templates;
 mod uniform;
@@ -19,9 +20,12 @@ pub use emit::{emit, origins};
 pub use finish::{finish, reload_uniforms};
 pub use layout::lay_out;
 pub use scoreboards::assign_scoreboards;
-pub use stalls::{assign_stalls, serialize, split_long_stalls};
-pub use uniform::move_uniform_operands;
+pub use shared_spills::{make_room_for_shared_spills, spill_to_shared};
+pub use stalls::{add_nops, assign_stalls, serialize};
+pub use uniform::{copy_to_uniform, move_uniform_operands, needs_uniform_operands};
 pub use warpgroups::protect_products;
+
+use std::ops::Range;
 
 use ir::{Inst, Kind, Op, Operand};
 use sass::Opcode;
@@ -32,22 +36,25 @@ const DESCRIPTOR: u8 = abi::FIRST_UNIFORM_REGISTER;
 const SHARED_BASE: u8 = DESCRIPTOR + 2;
 const UNIFORM_SCRATCH: u8 = SHARED_BASE + 1;
 /// Those that hold the operands of instructions which take no others.
-const UNIFORM_OPERANDS: std::ops::Range<u8> = 8..48;
+pub const UNIFORM_OPERANDS: Range<u8> = 8..32;
+/// Those that the uniform datapath uses for descriptors and for values. Its scratch follows.
+pub const UNIFORM_DESCRIPTORS: Range<u8> = 32..48;
+pub const UNIFORM_VALUES: Range<u8> = 48..60;
+pub const UNIFORM_PREDICATES: Range<u8> = 1..4;
 
 const fn uniform(number: u8) -> Operand {
     Operand::new(Kind::Uniform, number as u32)
 }
 
 /// The size of the one numbering that [`resource`] gives to the registers of all files.
-const RESOURCES: usize = 320;
+const RESOURCES: usize = 336;
 
 fn resource(operand: &Operand) -> Option<usize> {
     let first = match operand.kind {
         Kind::Gpr => 0,
         Kind::Pred => 256,
-        // Only the first is used, and it takes the number of PT.
-        Kind::UniformPred => 263,
-        Kind::Uniform if operand.data != u32::from(sass::URZ) => 264,
+        Kind::UniformPred if operand.data != u32::from(sass::PT) => 264,
+        Kind::Uniform if operand.data != u32::from(sass::URZ) => 272,
         _ => return None,
     };
     Some(first + operand.data as usize)

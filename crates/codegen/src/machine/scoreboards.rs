@@ -229,6 +229,11 @@ impl Pending {
         for dst in operands.dsts(inst).iter().filter_map(resource) {
             waits |= self.writes[dst] | self.reads[dst];
         }
+        // Its sources are the registers that products will write.
+        if inst.is(Opcode::WarpgroupArrive) {
+            let registers = operands.srcs(inst).iter().filter_map(resource);
+            waits = registers.fold(waits, |waits, at| waits | self.reads[at]);
+        }
         if inst.is(Opcode::CctlIvall) || inst.is(Opcode::Membar) {
             waits |= self.writes[ANY_RESULT];
         }
@@ -238,7 +243,7 @@ impl Pending {
             waits =
                 self.writes.iter().chain(&self.reads).fold(waits, |waits, boards| waits | boards);
         }
-        if self.reads[LATER_ACCESSES] != 0 && !inst.is(Opcode::WarpgroupDepbar) {
+        if self.reads[LATER_ACCESSES] != 0 {
             let pipe = timing::pipe(opcode_of(inst), inst.mods);
             if pipe.is_variable() || matches!(pipe, Pipe::Control | Pipe::Warpgroup) {
                 waits |= self.reads[LATER_ACCESSES];

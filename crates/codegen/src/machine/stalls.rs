@@ -187,15 +187,26 @@ fn read_kind(operand: &Operand) -> Read {
 /// The sources of `first` that `second` can take from the operand cache, sparing a register bank.
 fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
     let (opcode, ours, theirs) = (opcode_of(first), operands.srcs(first), operands.srcs(second));
-    if first.op != second.op
-        || !ours.iter().zip(theirs).any(|(a, b)| a.data == b.data && a.kind == Kind::Gpr)
+    let is_three_port = |inst: &Inst| {
+        use Opcode::*;
+        matches!(opcode_of(inst), Iadd3 | Imad | Lop3 | Shf | Prmt | Ffma | Lea)
+    };
+    let is_two_port = |inst: &Inst| {
+        use Opcode::*;
+        matches!(opcode_of(inst), Fmul | Sel | Isetp | Fsetp | Fmnmx | Vimnmx)
+    };
+    let are_alike = first.op == second.op
+        || [first, second].iter().all(|it| is_three_port(it) || is_two_port(it));
+    if !are_alike || !ours.iter().zip(theirs).any(|(a, b)| a.data == b.data && a.kind == Kind::Gpr)
     {
         return 0;
     }
     let is_register = |src: &Operand| src.kind == Kind::Gpr || src.bare() == Operand::ZERO;
-    // The same form of the same instruction certainly reads each source through the same port.
-    let is_same_form = first.joined == second.joined
-        && ours.iter().map(is_register).eq(theirs.iter().map(is_register));
+    // A constant in the third place moves the second source to the third port.
+    let is_shifted = |srcs: &[Operand]| {
+        srcs.get(2).is_some_and(|c| !is_register(c) && !matches!(c.kind, Kind::Pred | Kind::True))
+    };
+    let is_same_form = first.joined == second.joined && is_shifted(ours) == is_shifted(theirs);
     if !is_same_form
         || first.is_guarded()
         || first.needs_whole_warp()
@@ -208,9 +219,11 @@ fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
     sources.fold(0, |flags, (index, group)| {
         let words = &operands.all(first)[group.clone()];
         let is_kept = words[0].kind == Kind::Gpr
-            && words[0].bare() == theirs[group.start - first.dst_count()].bare()
+            && theirs
+                .get(group.start - first.dst_count())
+                .is_some_and(|it| it.bare() == words[0].bare())
             && !words.iter().any(|word| operands.dsts(first).contains(&word.bare()))
-            && sm90::can_reuse(opcode, index);
+            && [opcode, opcode_of(second)].iter().all(|&it| sm90::can_reuse(it, index));
         flags | (is_kept as u8) << index
     })
 }
@@ -222,38 +235,45 @@ pub fn serialize(function: &Function, controls: &mut [Control]) {
         *control = Control {
             stall: control.stall.max(least as u8),
             keep_warp: false,
-            wait_mask: if inst.is(Opcode::WarpgroupDepbar) {
-                0
-            } else {
-                (1 << abi::SCOREBOARDS) - 1
-            },
+            wait_mask: (1 << abi::SCOREBOARDS) - 1,
             reuse: 0,
             ..*control
         };
     }
 }
 
-/// Spends on `NOP`s what an instruction's own stall count cannot hold.
-pub fn split_long_stalls(function: &mut Function, controls: &mut Vec<Control>) {
-    if controls.iter().all(|control| u32::from(control.stall) <= MAX_STALL) {
+/// Gives `NOP`s what an instruction cannot hold itself: a long stall, or a wait. A warpgroup's
+/// product that waits for a scoreboard faults as an illegal instruction.
+pub fn add_nops(function: &mut Function, controls: &mut Vec<Control>) {
+    let cannot_wait = |inst: &Inst, control: &Control| {
+        control.wait_mask != 0 && (inst.is_warpgroup_product() || inst.is(Opcode::WarpgroupDepbar))
+    };
+    let mut all = function.blocks.iter().flat_map(|block| &block.insts).zip(controls.iter());
+    if !all
+        .any(|(inst, control)| u32::from(control.stall) > MAX_STALL || cannot_wait(inst, control))
+    {
         return;
     }
     let mut given = std::mem::take(controls).into_iter();
     let Function { blocks, operands, .. } = function;
     for block in blocks {
-        for (mut inst, mut control) in std::mem::take(&mut block.insts).into_iter().zip(&mut given)
-        {
-            let mut left = control.stall;
+        for (inst, mut control) in std::mem::take(&mut block.insts).into_iter().zip(&mut given) {
+            let mut nop = || operands.make(Opcode::Nop, sass::Mods::NONE, &[], &[], inst.origin);
+            if cannot_wait(&inst, &control) {
+                let wait_mask = std::mem::take(&mut control.wait_mask);
+                block.insts.push(nop());
+                controls.push(Control { stall: 1, wait_mask, ..Control::default() });
+            }
+            let (mut next, mut left) = (inst, control.stall);
             loop {
                 control.stall = left.min(MAX_STALL as u8);
                 left -= control.stall;
-                block.insts.push(inst);
+                block.insts.push(next);
                 controls.push(control);
                 if left == 0 {
                     break;
                 }
-                inst = operands.make(Opcode::Nop, sass::Mods::NONE, &[], &[], inst.origin);
-                control = Control::default();
+                (next, control) = (nop(), Control::default());
             }
         }
     }

@@ -10,16 +10,30 @@ use sass::sm90::timing::{self, Pipe};
 use sass::sm90::{self, abi, alignment};
 use sass::{Mods, Opcode};
 
-use super::{UNIFORM_OPERANDS, opcode_of, uniform};
+use super::{UNIFORM_DESCRIPTORS, UNIFORM_OPERANDS, opcode_of, uniform};
 
 const MAX_RISE: usize = 10;
 const TRUTH: Operand = Operand::new(Kind::UniformPred, 0);
 const NONE: Operand = uniform(sass::URZ);
 
+pub fn needs_uniform_operands(inst: &Inst) -> bool {
+    inst.takes_uniform_sources() || inst.takes_handle() || inst.accumulates()
+}
+
+/// The instruction that copies a word to a uniform register, and its source. None is needed for
+/// an undefined word.
+pub fn copy_to_uniform(word: Operand) -> Option<(Opcode, Operand)> {
+    match word.kind {
+        Kind::Undef => None,
+        Kind::Gpr | Kind::Frame => Some((Opcode::R2ur, word)),
+        Kind::Const => Some((Opcode::Uldc, word)),
+        _ => Some((Opcode::Umov, if word == Operand::ZERO { NONE } else { word })),
+    }
+}
+
 pub fn move_uniform_operands(function: &mut Function) {
     let is_concerned = |inst: &Inst| {
-        inst.takes_uniform_sources()
-            || inst.takes_handle()
+        needs_uniform_operands(inst)
             || inst.is_warpgroup_product()
             || matches!(inst.op, Op::Hw(Opcode::Elect | Opcode::Usetmaxreg))
     };
@@ -112,7 +126,12 @@ impl Mover<'_> {
 
     fn place_descriptors(&mut self, inst: Inst) {
         let mut sources = self.operands.srcs(&inst).to_vec();
-        self.fill(&mut sources[product::DESCRIPTORS], Operand::TRUE);
+        let is_placed = |word: &Operand| {
+            word.kind == Kind::Uniform && UNIFORM_DESCRIPTORS.contains(&(word.data as u8))
+        };
+        if !sources[product::DESCRIPTORS].iter().all(is_placed) {
+            self.fill(&mut sources[product::DESCRIPTORS], Operand::TRUE);
+        }
         let accumulates = &mut sources[product::ACCUMULATES];
         if accumulates.is_value() {
             let vote = [std::mem::replace(accumulates, TRUTH)];
@@ -141,12 +160,8 @@ impl Mover<'_> {
         }
         self.next = first + width;
         for (word, register) in words.iter_mut().zip((first..).map(uniform)) {
-            let (opcode, source) = match std::mem::replace(word, register) {
-                Operand::UNDEF => continue,
-                Operand::ZERO => (Opcode::Umov, NONE),
-                source if source.kind == Kind::Gpr => (Opcode::R2ur, source),
-                source if source.kind == Kind::Const => (Opcode::Uldc, source),
-                source => (Opcode::Umov, source),
+            let Some((opcode, source)) = copy_to_uniform(std::mem::replace(word, register)) else {
+                continue;
             };
             let mut copy =
                 self.operands.make(opcode, Mods::NONE, &[register], &[source], self.origin);

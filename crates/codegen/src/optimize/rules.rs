@@ -60,6 +60,14 @@ impl Simplifier<'_> {
             (Op::Shl64, &[a0, a1, count]) => self.shift64(inst, [a0, a1], count.data),
             (Op::Hw(Iadd3), &[a, b, c]) if is_plain => self.add(inst, [a, b, c]),
             (Op::Hw(Imad), &[a, b, c]) if is_plain => self.multiply_add(inst, a, b, c),
+            (Op::Hw(ImadWide), &[a, b, low, high])
+                if inst.dst_count() == 2
+                    && !inst.mods.has(Extended)
+                    && !low.neg
+                    && [a, b].contains(&ZERO) =>
+            {
+                Rewrite::Results([low, high])
+            }
             (Op::Hw(Lop3), &[_, _, _]) if is_plain => self.logic(inst, &srcs, ZERO),
             (Op::Hw(Plop3), &[_, _, _]) if is_plain => self.logic(inst, &srcs, Operand::TRUE),
             (Op::Hw(Shf), &[low, count, high]) => self.shift(inst, low, count, high),

@@ -8,7 +8,7 @@ use ir::{BlockId, Effect, File, Function, Inst, Kind, Op, Operand, Operands, Spa
 use sass::{Mods, Opcode};
 
 use super::rules::Rewrite;
-use crate::analysis::{Definitions, KnownZeros};
+use crate::analysis::{Definitions, KnownZeros, drops_the_lane, is_broadcast, reads_position};
 use crate::cfg::Structure;
 
 const MAX_TABLE: usize = 1 << 16;
@@ -112,6 +112,14 @@ impl Simplifier<'_> {
         if inst.accumulates() {
             forget_idle_accumulator(&mut self.function.operands, &inst);
         }
+        if let Some(number) = self.broadcast_warp_number(&inst) {
+            return replace(
+                &mut self.replacements,
+                &self.function.operands,
+                &inst,
+                &[number, Operand::TRUE],
+            );
+        }
         let effect = self.function.operands.effect(&inst);
         let next = self.definitions.count();
         // The number of the first instruction whose results may stand for those of this one.
@@ -166,6 +174,18 @@ impl Simplifier<'_> {
         self.zeros.record(operands, &inst);
         self.definitions.record(operands, inst, self.block);
         self.output.push(inst);
+    }
+
+    /// Triton shuffles a warp's number from its first lane, in every round of a loop. All have it.
+    fn broadcast_warp_number(&self, inst: &Inst) -> Option<Operand> {
+        let (function, operands) = (&*self.function, &self.function.operands);
+        if !function.warps_lie_in_rows || !is_broadcast(function, inst) || inst.is_guarded() {
+            return None;
+        }
+        let word = operands.srcs(inst)[0];
+        let is_position =
+            |word| self.definitions.of(word).is_some_and(|it| reads_position(operands, &it));
+        drops_the_lane(operands, &self.definitions.of(word)?, is_position).then_some(word)
     }
 
     /// Whether `operand` is an address in shared memory or the frame.

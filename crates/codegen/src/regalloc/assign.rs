@@ -23,6 +23,8 @@ pub const NOWHERE: u8 = u8::MAX;
 /// For about this many instructions, overwriting what a memory access reads would wait for it.
 const LATE_READ_SPAN: u32 = 24;
 const PRODUCT_READ_SPAN: u32 = 4;
+/// Older reads of the banks are forgotten beyond this.
+const MAX_LEAN: i32 = 12;
 
 pub struct Limits {
     /// Registers beyond this many are taken only to avoid a spill.
@@ -74,6 +76,8 @@ pub struct Allocator<'a> {
     pub wanted_at: [u32; 256],
     /// The position until which a memory access may still be reading each register.
     pub busy_until: [u32; 256],
+    /// How many more even registers than odd ones were read lately.
+    pub lean: i32,
     pub named: u32,
     pub position: u32,
     pub block: BlockId,
@@ -130,6 +134,7 @@ impl<'a> Allocator<'a> {
             free: usable,
             wanted_at: [0; 256],
             busy_until: [0; 256],
+            lean: 0,
             named: 0,
             position: 0,
             block: BlockId::ENTRY,
@@ -335,6 +340,9 @@ impl<'a> Allocator<'a> {
             self.function.operands.uses_mut(inst).iter_mut().filter(|used| used.kind == kind)
         {
             used.data = self.values[used.data as usize].register.into();
+        }
+        if kind == Kind::Gpr {
+            self.lean = (self.lean + read.lean()).clamp(-MAX_LEAN, MAX_LEAN);
         }
         if inst.addressed_space().is_some() || inst.is(Opcode::Shfl) || inst.is_warp_product() {
             let until = self.position

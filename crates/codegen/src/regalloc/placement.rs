@@ -15,7 +15,10 @@ use super::register_set::RegisterSet;
 const COPY: u32 = 10;
 const WANTED_BY_ANOTHER: u32 = 12;
 const STILL_BEING_READ: u32 = 4;
-const SPLITS_A_PAIR: u32 = 1;
+const SPLITS_A_PAIR: u32 = 2;
+const BUSIER_BANK: u32 = 1;
+/// One bank counts as the busier once it has lately been read this much more.
+const BANK_TOLERANCE: i32 = 3;
 
 impl Allocator<'_> {
     pub fn home_of(&self, value: Value) -> u8 {
@@ -32,6 +35,7 @@ impl Allocator<'_> {
         let fills_gap = |&register: &u8| {
             self.wanted_at[register as usize] >= self.hints[value].end
                 && self.cost(register, value) == 0
+                && !self.is_in_busier_bank(register)
         };
         if let Some(register) = (freed & self.free & !held).iter().find(fills_gap) {
             return register;
@@ -55,7 +59,9 @@ impl Allocator<'_> {
         let mut best = (u32::MAX, None);
         for register in (self.free & !held).iter() {
             let is_pair_free = self.free.contains(register ^ 1) && u32::from(register) < self.named;
-            let cost = self.cost(register, value) + is_pair_free as u32 * SPLITS_A_PAIR;
+            let cost = self.cost(register, value)
+                + is_pair_free as u32 * SPLITS_A_PAIR
+                + self.is_in_busier_bank(register) as u32 * BUSIER_BANK;
             if cost < best.0 {
                 best = (cost, Some(register));
             }
@@ -69,6 +75,15 @@ impl Allocator<'_> {
         best.1.filter(|_| {
             best.0 < CLAIMED || !(self.usable & !self.free & !held).iter().any(is_spillable)
         })
+    }
+
+    /// Even and odd registers lie in two banks, each of which gives one operand a cycle.
+    fn is_in_busier_bank(&self, register: u8) -> bool {
+        if register.is_multiple_of(2) {
+            self.lean > BANK_TOLERANCE
+        } else {
+            self.lean < -BANK_TOLERANCE
+        }
     }
 
     /// The harm in keeping `value` in `register` from now on.

@@ -32,6 +32,12 @@ impl RegisterSet {
         self.0.iter().map(|word| word.count_ones()).sum()
     }
 
+    /// How many more of them are even than odd.
+    pub fn lean(&self) -> i32 {
+        let odd = self.0.iter().map(|word| (word & 0xaaaa_aaaa_aaaa_aaaa).count_ones());
+        self.len() as i32 - 2 * odd.sum::<u32>() as i32
+    }
+
     pub fn iter(mut self) -> impl Iterator<Item = u8> {
         let mut word = 0;
         std::iter::from_fn(move || {

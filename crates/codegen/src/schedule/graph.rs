@@ -16,6 +16,8 @@ const LATE_READ: u16 = 12;
 const NONE: u32 = u32::MAX;
 const PREDICATE_SLOTS: usize = 8;
 const REGISTER_SLOTS: usize = 256;
+/// Uniform predicates and registers come first, under either naming.
+const UNIFORM_SLOTS: usize = PREDICATE_SLOTS + 64;
 
 /// What operands name.
 pub enum Naming {
@@ -93,7 +95,10 @@ impl Graph {
             naming,
             edges: Vec::new(),
             block: 0,
-            histories: vec![History { block: 0, writer: NONE, last_read: NONE }; names],
+            histories: vec![
+                History { block: 0, writer: NONE, last_read: NONE };
+                UNIFORM_SLOTS + names
+            ],
             reads: Vec::new(),
             memories: Default::default(),
             since_ordered: Vec::new(),
@@ -143,9 +148,11 @@ impl Graph {
 
     fn history(&mut self, operand: Operand) -> &mut History {
         let first = match (&self.naming, operand.kind) {
-            (Naming::Values { .. }, _) | (_, Kind::Pred) => 0,
-            (_, Kind::Gpr) => PREDICATE_SLOTS,
-            _ => PREDICATE_SLOTS + REGISTER_SLOTS,
+            (_, Kind::UniformPred) => 0,
+            (_, Kind::Uniform) => PREDICATE_SLOTS,
+            (Naming::Values { .. }, _) | (_, Kind::Pred) => UNIFORM_SLOTS,
+            (_, Kind::Gpr) => UNIFORM_SLOTS + PREDICATE_SLOTS,
+            _ => UNIFORM_SLOTS + PREDICATE_SLOTS + REGISTER_SLOTS,
         };
         let history = &mut self.histories[first + operand.data as usize];
         if history.block != self.block {
@@ -157,7 +164,7 @@ impl Graph {
     fn add_operand_edges(&mut self, operands: &Operands, inst: &Inst, node: u32) {
         let pipe = self.nodes[node as usize].pipe;
         let uses = operands.uses(inst);
-        for (index, &used) in uses.iter().enumerate().filter(|(_, used)| used.is_value()) {
+        for (index, &used) in uses.iter().enumerate().filter(|(_, used)| is_named(used)) {
             let read = self.reads.len() as u32;
             let history = self.history(used);
             let (writer, before) =
@@ -166,6 +173,9 @@ impl Graph {
             let Some(&producer) = self.nodes.get(writer as usize) else { continue };
             let latency = match used.kind {
                 Kind::Slot => 1,
+                Kind::Uniform => {
+                    timing::read_after_write(producer.pipe, pipe, Read::Uniform).into()
+                }
                 Kind::Gpr if producer.pipe == Pipe::Warpgroup => 1,
                 _ if producer.pipe.is_variable() => producer.latency,
                 Kind::Gpr => timing::read_after_write(producer.pipe, pipe, Read::Register).into(),
@@ -189,8 +199,9 @@ impl Graph {
                 .filter(|old| old.is_value())
                 .for_each(|&old| self.follow_readers(old, node));
         }
-        for &dst in operands.dsts(inst).iter().filter(|dst| dst.is_value()) {
+        for &dst in operands.dsts(inst).iter().filter(|dst| is_named(dst)) {
             match &self.naming {
+                _ if dst.is_uniform() => self.follow_readers(dst, node),
                 Naming::Values { replaces } if replaces[dst.data as usize] == Value::NONE => {}
                 Naming::Values { replaces } => {
                     self.follow_readers(Operand::new(dst.kind, replaces[dst.data as usize].0), node)
@@ -310,6 +321,10 @@ impl Graph {
             || operands.srcs(store)[..address::OFFSET] != operands.srcs(load)[..address::OFFSET]
             || (written.start < read.end && read.start < written.end)
     }
+}
+
+fn is_named(operand: &Operand) -> bool {
+    operand.is_value() || operand.is_uniform()
 }
 
 fn memories(space: Space) -> std::ops::Range<usize> {

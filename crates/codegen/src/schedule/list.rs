@@ -5,6 +5,7 @@
 //! loads and what feeds them rise, and the rest keeps its order except to fill stalls.
 
 use ir::{Inst, Operands};
+use sass::Opcode;
 use sass::sm90::timing::{self, Pipe};
 
 use super::graph::Graph;
@@ -83,6 +84,14 @@ impl ListScheduler {
                 if next < admitted {
                     self.offer(graph, next);
                 }
+            }
+            if insts[node].is(Opcode::Ldg) {
+                // Loads from one address likely share a cache line, which others could push out.
+                let base = |inst: &Inst| inst.is(Opcode::Ldg).then(|| operands.srcs(inst)[0]);
+                let loads = self.candidates.iter_mut().filter(|it| it.unit == Pipe::Memory);
+                let neighbours =
+                    loads.filter(|it| base(&insts[it.node as usize]) == base(&insts[node]));
+                neighbours.for_each(|it| it.deadline = it.deadline.min(chosen.deadline));
             }
             while oldest < body && self.waiting[oldest] == DONE {
                 oldest += 1;

@@ -392,10 +392,14 @@ fn join_bits(words: Range<usize>) -> u32 {
     (words.start + 1..words.end).fold(0, |bits, at| bits | 1 << at)
 }
 
+fn source_width(opcode: Opcode) -> usize {
+    if matches!(opcode, Opcode::Dadd | Opcode::Dmul | Opcode::Dfma | Opcode::Dsetp) { 2 } else { 1 }
+}
+
 /// Reorders commuting sources so that the first is a register, as the machine requires.
-fn arrange(mut opcode: Opcode, mut mods: Mods, srcs: &mut Sources) -> (Op, Mods) {
+pub fn commute(opcode: Opcode, mut mods: Mods, srcs: &mut Sources) -> Mods {
     use Opcode::*;
-    let width = if matches!(opcode, Dadd | Dmul | Dfma | Dsetp) { 2 } else { 1 };
+    let width = source_width(opcode);
     let is_register =
         |srcs: &Sources, index: usize| is_in_registers(&srcs[index * width..][..width]);
     let swap_first_two = |srcs: &mut Sources| srcs[..2 * width].rotate_left(width);
@@ -422,9 +426,7 @@ fn arrange(mut opcode: Opcode, mut mods: Mods, srcs: &mut Sources) -> (Op, Mods)
         {
             match opcode {
                 Sel | Fsel => srcs[2] = srcs[2].negated(),
-                Dsetp if matches!(mods.get(), Compare::F | Compare::T) => {
-                    return (opcode.into(), mods);
-                }
+                Dsetp if matches!(mods.get(), Compare::F | Compare::T) => return mods,
                 Isetp | Fsetp | Dsetp => mods = mods.with(mirrored(mods.get())),
                 _ => {}
             }
@@ -432,6 +434,15 @@ fn arrange(mut opcode: Opcode, mut mods: Mods, srcs: &mut Sources) -> (Op, Mods)
         }
         _ => {}
     }
+    mods
+}
+
+/// The form that needs the fewest sources moved into registers.
+fn arrange(mut opcode: Opcode, mods: Mods, srcs: &mut Sources) -> (Op, Mods) {
+    use Opcode::*;
+    let (mods, width) = (commute(opcode, mods, srcs), source_width(opcode));
+    let is_register =
+        |srcs: &Sources, index: usize| is_in_registers(&srcs[index * width..][..width]);
     if opcode == Imad && mods == Mods::NONE && !is_register(srcs, 2) {
         // A shift has a field of its own, which leaves the slot to the addend.
         if let Some(factor) = srcs[1].as_imm().filter(|factor| factor.is_power_of_two()) {

@@ -14,13 +14,13 @@ pub use balance::balance_pipes;
 pub use combine::{combine, fuse_multiply_adds};
 pub use expand::expand_wide;
 pub use guards::selects_to_guards;
-pub use legalize::legalize;
+pub use legalize::{commute, legalize};
 pub use textures::settle_textures;
 
 use ir::{Inst, Operand, Operands};
 
 /// A copy of an instruction's sources, to read while the pool changes.
-type Sources = arrayvec::ArrayVec<Operand, 24>;
+pub type Sources = arrayvec::ArrayVec<Operand, 24>;
 
 fn sources(operands: &Operands, inst: &Inst) -> Sources {
     operands.srcs(inst).iter().copied().collect()
