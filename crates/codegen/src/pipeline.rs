@@ -7,7 +7,7 @@ use ir::Function;
 use sass::Control;
 use sass::sm90::abi;
 
-use crate::analysis::Uniformity;
+use crate::analysis::{Demand, Uniformity};
 use crate::cfg::{self, Structure};
 use crate::check::Checker;
 use crate::converge::{self, Barrier};
@@ -34,6 +34,8 @@ struct Job<'a> {
     budget: Budget,
     function: Function,
     structure: Structure,
+    /// From legalisation to scheduling. A pass that changes what is live drops it.
+    demand: Option<Demand>,
     uniformity: Option<Uniformity>,
     barriers: Vec<Barrier>,
     lengths_before_allocation: Vec<usize>,
@@ -124,15 +126,22 @@ const PASSES: &[Pass] = &[
         job.failure = register_limits::check_room(&job.function, job.budget.cap).err();
     }),
     optional("recompute", "compute cheap values again after the busiest loop", |job| {
-        if optimize::recompute_late(&mut job.function, &job.structure, job.budget) {
-            optimize::remove_dead_code(&mut job.function);
+        let Some(demand) = job.take_demand() else { return };
+        match optimize::recompute_late(&mut job.function, &job.structure, job.budget, &demand) {
+            true => optimize::remove_dead_code(&mut job.function),
+            false => job.demand = Some(demand),
         }
     }),
     optional("relieve", "reorder blocks that need too many registers", |job| {
-        schedule::relieve_blocks(&mut job.function, &job.structure, &mut job.budget)
+        let Some(mut demand) = job.take_demand() else { return };
+        schedule::relieve_blocks(&mut job.function, &job.structure, &mut job.budget, &mut demand);
+        job.demand = Some(demand);
     }),
     optional("hoist", "move invariants out of loops", |job| {
-        optimize::hoist_invariants(&mut job.function, &job.structure, job.budget)
+        let Some(demand) = job.take_demand() else { return };
+        if !optimize::hoist_invariants(&mut job.function, &job.structure, job.budget, &demand) {
+            job.demand = Some(demand);
+        }
     }),
     required("converge", "decide where a warp's threads meet again", |job| {
         let may_part = job.function.blocks.len() > 1 || !job.function.calls.is_empty();
@@ -141,8 +150,10 @@ const PASSES: &[Pass] = &[
             converge::place_barriers(&mut job.function, &job.structure, job.uniformity.as_ref())
     }),
     optional("datapath", "compute what a warp shares on the uniform datapath", |job| {
-        if let Some(uniformity) = job.uniformity.take() {
-            uniform::use_uniform_datapath(&mut job.function, &job.structure, &uniformity)
+        if let Some(uniformity) = job.uniformity.take()
+            && uniform::use_uniform_datapath(&mut job.function, &job.structure, &uniformity)
+        {
+            job.demand = None;
         }
     }),
     optional("balance", "share integer work between two pipes", |job| {
@@ -150,11 +161,13 @@ const PASSES: &[Pass] = &[
     }),
     optional("locality", "reorder huge blocks to spill less", |job| {
         if huge::reorder_for_locality(&mut job.function, &mut job.budget) {
+            job.demand = None;
             huge::compact(&mut job.function);
         }
     }),
     optional("schedule", "order instructions within a register target", |job| {
-        schedule::schedule_values(&mut job.function, &job.structure, job.budget)
+        let Some(demand) = job.take_demand() else { return };
+        schedule::schedule_values(&mut job.function, &job.structure, job.budget, demand)
     }),
     required("allocate", "assign registers and spill", |job| {
         job.lengths_before_allocation =
@@ -243,6 +256,12 @@ impl Job<'_> {
         optimize::remove_dead_code(&mut self.function);
     }
 
+    /// Nothing if all blocks are tiny or huge, which leaves the passes that use it no work.
+    fn take_demand(&mut self) -> Option<Demand> {
+        let has_work = self.function.blocks.iter().any(schedule::is_worth_ordering);
+        self.demand.take().or_else(|| has_work.then(|| Demand::new(&self.function)))
+    }
+
     fn verify(&mut self, name: &str) -> Result<(), Error> {
         let Some(checker) = &mut self.checker else { return Ok(()) };
         let verdict = checker.after(name, &self.function, &self.structure, self.allocation);
@@ -273,6 +292,7 @@ pub fn compile(
         budget: Budget::of(&function, options),
         function,
         structure: Structure::default(),
+        demand: None,
         uniformity: None,
         barriers: Vec::new(),
         lengths_before_allocation: Vec::new(),

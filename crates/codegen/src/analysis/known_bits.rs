@@ -109,15 +109,14 @@ impl KnownZeros {
             }
             Opcode::Lop3 if srcs[1].is_value() && zeros(0) | zeros(1) == 0 => 0,
             Opcode::Lop3 => {
-                let can_be = |index: usize, bit: bool| match (bit, srcs[index].as_imm()) {
-                    (true, _) => !zeros(index),
-                    (false, imm) => !imm.unwrap_or(0),
-                };
-                let rows = (0..8).filter(|row| mods.get::<Lut>().0 >> row & 1 != 0);
-                !rows.fold(0, |ones, row| {
-                    ones | can_be(0, row & 4 != 0)
-                        & can_be(1, row & 2 != 0)
-                        & can_be(2, row & 1 != 0)
+                // For each source, the bits that may be zero and those that may be one.
+                let [a, b, c] = [0, 1, 2].map(|at| [!srcs[at].as_imm().unwrap_or(0), !zeros(at)]);
+                let table = u32::from(mods.get::<Lut>().0);
+                !(0..8).fold(0, |ones, row| {
+                    ones | a[row >> 2]
+                        & b[row >> 1 & 1]
+                        & c[row & 1]
+                        & (table >> row & 1).wrapping_neg()
                 })
             }
             Opcode::Shf if mods.has(Right) && mods.has(High) && mods.has(ShiftType::U32) => {

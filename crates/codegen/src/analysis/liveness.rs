@@ -21,6 +21,8 @@ pub struct Liveness {
 }
 
 const LOCAL: u32 = u32::MAX;
+/// Lists of this many entries may be built in vain.
+const AFFORDABLE: usize = 1 << 20;
 
 impl Liveness {
     /// Liveness of the values in `file`, or of all values.
@@ -94,8 +96,8 @@ impl Liveness {
         exposed.iter_mut().for_each(|(value, _)| *value = key[*value as usize]);
         let used_in = Lists::group(crossing.len(), &exposed);
 
-        // Counting first keeps lists that will not fit from ever being built.
-        if crossing.len().saturating_mul(function.blocks.len()) > room {
+        // Counting first keeps huge lists that will not fit from ever being built.
+        if room > AFFORDABLE && crossing.len().saturating_mul(function.blocks.len()) > room {
             let (mut walk, mut total) = (Walk::new(function, &defined_in, &used_in), 0);
             for number in 0..crossing.len() {
                 if total > room {
@@ -106,6 +108,9 @@ impl Liveness {
         }
         let (mut walk, mut pairs) = (Walk::new(function, &defined_in, &used_in), Vec::new());
         for (number, &value) in crossing.iter().enumerate() {
+            if pairs.len() > room {
+                return Err(crossing[number..].to_vec());
+            }
             walk.visit(number, |block| pairs.push((block.0, value)));
         }
         Ok(Liveness {

@@ -11,5 +11,5 @@ pub use definitions::{Definitions, use_counts};
 pub use known_bits::KnownZeros;
 pub use lists::Lists;
 pub use liveness::Liveness;
-pub use pressure::{LiveSet, block_pressures};
+pub use pressure::{Demand, LiveSet, block_pressures};
 pub use uniformity::{Uniformity, drops_the_lane, is_broadcast, reads_position};

@@ -70,3 +70,21 @@ pub fn block_pressures(function: &Function, liveness: &Liveness, file: File) -> 
     };
     function.block_ids().map(pressure).collect()
 }
+
+/// The liveness of all values, and each block's need of general registers. Passes hand it on for as
+/// long as they keep it true.
+pub struct Demand {
+    pub liveness: Liveness,
+    pub pressures: Vec<u32>,
+}
+
+impl Demand {
+    pub fn new(function: &Function) -> Demand {
+        let liveness = Liveness::new(function, None);
+        Demand { pressures: block_pressures(function, &liveness, File::Gpr), liveness }
+    }
+
+    pub fn peak(&self) -> u32 {
+        self.pressures.iter().copied().max().unwrap_or(0)
+    }
+}

@@ -57,7 +57,7 @@ pub fn remove_dead_code(function: &mut Function) {
 fn mark(function: &Function) -> Vec<bool> {
     let operands = &function.operands;
     let mut is_live = vec![false; function.value_count()];
-    let mut carried = Vec::new();
+    let (mut carried, mut live_phis) = (Vec::new(), Vec::new());
     for (id, block) in function.block_ids().rev().zip(function.blocks.iter().rev()) {
         for inst in block.insts.iter().rev() {
             let is_needed = |dst: &Operand| dst.is_value() && is_live[dst.data as usize];
@@ -71,9 +71,8 @@ fn mark(function: &Function) -> Vec<bool> {
                 reach_sources(operands, inst, &mut is_live, |_| {});
             }
         }
-        for phi in
-            block.phis.iter().filter(|phi| is_live[phi.dst.data as usize]).collect::<Vec<_>>()
-        {
+        live_phis.extend(block.phis.iter().filter(|phi| is_live[phi.dst.data as usize]));
+        for phi in live_phis.drain(..) {
             for (arg, &pred) in phi.args.iter().zip(&block.preds).filter(|(arg, _)| arg.is_value())
             {
                 if !std::mem::replace(&mut is_live[arg.data as usize], true) && pred >= id {

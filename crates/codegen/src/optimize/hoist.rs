@@ -2,11 +2,11 @@
 //!
 //! Needs legalised SSA, so that it also sees the moves of constants into registers. A hoisted
 //! value holds a register through the whole loop, so each loop takes only as many as fit without
-//! costing occupancy. Linear, after liveness.
+//! costing occupancy. Linear.
 
-use ir::{BlockId, Effect, File, Function, Inst, Kind, Operand};
+use ir::{BlockId, Effect, Function, Inst, Kind, Operand};
 
-use crate::analysis::{Liveness, block_pressures, use_counts};
+use crate::analysis::{Demand, use_counts};
 use crate::cfg::Structure;
 use crate::occupancy::Budget;
 use crate::register_limits::limits_at_entry;
@@ -14,7 +14,13 @@ use crate::register_limits::limits_at_entry;
 /// Registers that stay free for the scheduler.
 const HEADROOM: u32 = 6;
 
-pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: Budget) {
+/// Returns whether anything may have changed.
+pub fn hoist_invariants(
+    function: &mut Function,
+    structure: &Structure,
+    budget: Budget,
+    demand: &Demand,
+) -> bool {
     let is_innermost = |id: BlockId| {
         structure.is_header(id)
             && !structure.scope(id).skip(1).any(|at| structure.is_header(BlockId::new(at)))
@@ -26,10 +32,9 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
         headers.retain(|&id| !function.blocks[structure.scope(id)].iter().any(has_call));
     }
     if headers.is_empty() {
-        return;
+        return false;
     }
-    let pressures = block_pressures(function, &Liveness::new(function, Some(File::Gpr)), File::Gpr);
-    let target = budget.step_with_slack(*pressures.iter().max().unwrap_or(&0), HEADROOM / 2);
+    let target = budget.step_with_slack(demand.peak(), HEADROOM / 2);
     let mut hoister = Hoister {
         uses: use_counts(function),
         varies_in: vec![BlockId::NONE; function.value_count()],
@@ -40,7 +45,7 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
     let limits = limits_at_entry(function, budget.cap);
     for header in headers {
         let target = limits.as_ref().map_or(target, |limits| limits[header.index()]);
-        let pressure = pressures[structure.scope(header)].iter().max().unwrap_or(&0);
+        let pressure = demand.pressures[structure.scope(header)].iter().max().unwrap_or(&0);
         hoister.hoist(
             function,
             structure,
@@ -59,6 +64,7 @@ pub fn hoist_invariants(function: &mut Function, structure: &Structure, budget: 
         block.phis.iter_mut().for_each(|phi| rename(&mut phi.args));
         block.insts.iter().for_each(|inst| rename(operands.uses_mut(inst)));
     }
+    true
 }
 
 fn tuple_members(function: &Function) -> Vec<bool> {

@@ -3,13 +3,13 @@
 //! Needs legalised SSA. Front ends work out a kernel's output addresses from the thread's index before
 //! its main loop, and those would hold registers throughout. A value is cheap if a few pure
 //! instructions make it from at most one other value, which many of them tend to share. Only code
-//! outside loops grows. Linear, after liveness.
+//! outside loops grows. Linear.
 
 use ir::{BlockId, Effect, File, Function, Inst, Kind, Operand, Value};
 use sass::Opcode;
 use sass::sm90::timing;
 
-use crate::analysis::{Liveness, block_pressures};
+use crate::analysis::Demand;
 use crate::cfg::Structure;
 use crate::occupancy::Budget;
 
@@ -25,12 +25,13 @@ struct Recipe {
 }
 
 /// Returns whether anything changed, which leaves dead code.
-pub fn recompute_late(function: &mut Function, structure: &Structure, budget: Budget) -> bool {
-    if function.blocks.len() == 1 {
-        return false;
-    }
-    let pressures = block_pressures(function, &Liveness::new(function, Some(File::Gpr)), File::Gpr);
-    let peak = pressures.iter().copied().max().unwrap_or(0);
+pub fn recompute_late(
+    function: &mut Function,
+    structure: &Structure,
+    budget: Budget,
+    demand: &Demand,
+) -> bool {
+    let (pressures, peak) = (&demand.pressures, demand.peak());
     if peak + 4 < budget.step(0) {
         return false;
     }

@@ -340,10 +340,9 @@ impl<'a> Allocator<'a> {
             self.function.operands.uses_mut(inst).iter_mut().filter(|used| used.kind == kind)
         {
             used.data = self.values[used.data as usize].register.into();
+            self.lean += 1 - 2 * (used.data % 2) as i32;
         }
-        if kind == Kind::Gpr {
-            self.lean = (self.lean + read.lean()).clamp(-MAX_LEAN, MAX_LEAN);
-        }
+        self.lean = if kind == Kind::Gpr { self.lean.clamp(-MAX_LEAN, MAX_LEAN) } else { 0 };
         if inst.addressed_space().is_some() || inst.is(Opcode::Shfl) || inst.is_warp_product() {
             let until = self.position
                 + if inst.is_warp_product() { PRODUCT_READ_SPAN } else { LATE_READ_SPAN };

@@ -35,9 +35,10 @@ impl Allocator<'_> {
         let fills_gap = |&register: &u8| {
             self.wanted_at[register as usize] >= self.hints[value].end
                 && self.cost(register, value) == 0
-                && !self.is_in_busier_bank(register)
         };
-        if let Some(register) = (freed & self.free & !held).iter().find(fills_gap) {
+        if let Some(register) =
+            (freed & self.free & !held & !self.busier_bank()).iter().find(fills_gap)
+        {
             return register;
         }
         self.cheapest_free(value, held).unwrap_or_else(|| {
@@ -56,17 +57,18 @@ impl Allocator<'_> {
         if self.anchors.top > 0 && (self.free & !held).iter().all(is_claimed) {
             self.extend_to(self.limits.preferred + abi::REGISTER_GRANULE);
         }
+        let (open, busier) = (self.free & !held, self.busier_bank());
+        let paired = self.free.partners() & RegisterSet::below(self.named);
         let mut best = (u32::MAX, None);
-        for register in (self.free & !held).iter() {
-            let is_pair_free = self.free.contains(register ^ 1) && u32::from(register) < self.named;
-            let cost = self.cost(register, value)
-                + is_pair_free as u32 * SPLITS_A_PAIR
-                + self.is_in_busier_bank(register) as u32 * BUSIER_BANK;
-            if cost < best.0 {
-                best = (cost, Some(register));
-            }
-            if cost == 0 {
-                break;
+        for (class, least) in [
+            (!paired & !busier, 0),
+            (!paired & busier, BUSIER_BANK),
+            (paired & !busier, SPLITS_A_PAIR),
+            (paired & busier, SPLITS_A_PAIR + BUSIER_BANK),
+        ] {
+            let mut registers = (open & class).iter();
+            while let Some(register) = registers.next().filter(|_| best.0 > least) {
+                best = best.min((least + self.cost(register, value), Some(register)));
             }
         }
         // A spill costs less than a wait for the product that has the register.
@@ -78,15 +80,16 @@ impl Allocator<'_> {
     }
 
     /// Even and odd registers lie in two banks, each of which gives one operand a cycle.
-    fn is_in_busier_bank(&self, register: u8) -> bool {
-        if register.is_multiple_of(2) {
-            self.lean > BANK_TOLERANCE
-        } else {
-            self.lean < -BANK_TOLERANCE
+    fn busier_bank(&self) -> RegisterSet {
+        match self.lean {
+            lean if lean.abs() <= BANK_TOLERANCE => RegisterSet::EMPTY,
+            1.. => RegisterSet::EVEN,
+            _ => !RegisterSet::EVEN,
         }
     }
 
     /// The harm in keeping `value` in `register` from now on.
+    #[inline]
     fn cost(&self, register: u8, value: Value) -> u32 {
         let wanted_at = self.wanted_at[register as usize];
         let is_wanted = self.position <= wanted_at

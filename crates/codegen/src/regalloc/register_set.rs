@@ -2,11 +2,14 @@
 
 use std::ops::{BitAnd, BitOr, Not};
 
+const EVEN_BITS: u64 = u64::MAX / 3;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct RegisterSet([u64; 4]);
 
 impl RegisterSet {
     pub const EMPTY: RegisterSet = RegisterSet([0; 4]);
+    pub const EVEN: RegisterSet = RegisterSet([EVEN_BITS; 4]);
 
     /// The first `count` registers.
     pub fn below(count: u32) -> RegisterSet {
@@ -32,10 +35,9 @@ impl RegisterSet {
         self.0.iter().map(|word| word.count_ones()).sum()
     }
 
-    /// How many more of them are even than odd.
-    pub fn lean(&self) -> i32 {
-        let odd = self.0.iter().map(|word| (word & 0xaaaa_aaaa_aaaa_aaaa).count_ones());
-        self.len() as i32 - 2 * odd.sum::<u32>() as i32
+    /// The other register of each one's aligned pair.
+    pub fn partners(&self) -> RegisterSet {
+        RegisterSet(self.0.map(|word| (word & EVEN_BITS) << 1 | word >> 1 & EVEN_BITS))
     }
 
     pub fn iter(mut self) -> impl Iterator<Item = u8> {

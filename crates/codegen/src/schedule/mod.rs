@@ -13,7 +13,7 @@ mod relieve;
 use ir::{BlockId, File, Function, Value};
 use sass::sm90::abi;
 
-use crate::analysis::{Liveness, block_pressures};
+use crate::analysis::{Demand, Liveness, block_pressures};
 use crate::cfg::Structure;
 use crate::occupancy::Budget;
 use crate::register_limits::{limit_set_by, limits_at_entry};
@@ -31,19 +31,20 @@ const ALIGNMENT_MARGIN: u32 = 2;
 /// With no more registers than this, a block keeps its order: its loads overlap as its author meant.
 const ROOMY: u32 = 62;
 
-fn is_worth_ordering(block: &ir::Block) -> bool {
+pub fn is_worth_ordering(block: &ir::Block) -> bool {
     block.insts.len() > 2 && !block.cold && !crate::huge::is_huge(block)
 }
 
 /// Needs legalised SSA.
-pub fn schedule_values(function: &mut Function, structure: &Structure, budget: Budget) {
-    if !function.blocks.iter().any(is_worth_ordering) {
-        return;
-    }
-    let liveness = Liveness::new(function, None);
+pub fn schedule_values(
+    function: &mut Function,
+    structure: &Structure,
+    budget: Budget,
+    demand: Demand,
+) {
+    let (needed, liveness) = (demand.peak(), demand.liveness);
     let limits = limits_at_entry(function, budget.cap);
     let mut graph = graph_of_values(function, structure, &liveness);
-    let needed = block_pressures(function, &liveness, File::Gpr).into_iter().max().unwrap_or(0);
     let target = for_values(step_for(budget, needed));
     let mut pressure = Pressure::new(function, [target, abi::PREDICATES as u32 - 1]);
 
@@ -91,9 +92,13 @@ fn graph_of_values(function: &Function, structure: &Structure, liveness: &Livene
 
 /// Gives an order that needs fewer registers to the blocks that would spill, or alone cost occupancy.
 /// Needs legalised SSA.
-pub fn relieve_blocks(function: &mut Function, structure: &Structure, budget: &mut Budget) {
-    let liveness = Liveness::new(function, None);
-    let pressures = block_pressures(function, &liveness, File::Gpr);
+pub fn relieve_blocks(
+    function: &mut Function,
+    structure: &Structure,
+    budget: &mut Budget,
+    demand: &mut Demand,
+) {
+    let Demand { liveness, pressures } = demand;
     let limits = limits_at_entry(function, budget.cap);
     let cap_of = |id: BlockId| limits.as_ref().map_or(budget.cap, |limits| limits[id.index()]);
     let mut step = budget.step(ROOMY);
@@ -103,13 +108,13 @@ pub fn relieve_blocks(function: &mut Function, structure: &Structure, budget: &m
         return;
     }
     crowded.sort_by_key(|id| std::cmp::Reverse(pressures[id.index()]));
-    let mut graph = graph_of_values(function, structure, &liveness);
+    let mut graph = graph_of_values(function, structure, liveness);
     let (mut reliever, mut proposals) = (Reliever::new(function), Vec::new());
     for id in crowded {
         let (mut needed, limit) = (pressures[id.index()], for_values(step.min(cap_of(id))));
         if needed > limit && is_worth_ordering(&function[id]) {
             graph.build(&function.operands, &function[id].insts);
-            if let Some((order, lower)) = reliever.propose(function, &liveness, id, &graph, limit) {
+            if let Some((order, lower)) = reliever.propose(function, liveness, id, &graph, limit) {
                 needed = lower;
                 proposals.push((id, order));
             }
@@ -117,9 +122,9 @@ pub fn relieve_blocks(function: &mut Function, structure: &Structure, budget: &m
         step = step.max(step_for(*budget, needed));
     }
     proposals.retain(|&(id, _)| pressures[id.index()] > for_values(step.min(cap_of(id))));
-    for (id, order) in proposals {
-        function[id].insts = order;
-        budget.floor = step;
+    if !proposals.is_empty() {
+        proposals.into_iter().for_each(|(id, order)| function[id].insts = order);
+        (budget.floor, *pressures) = (step, block_pressures(function, liveness, File::Gpr));
     }
 }
 

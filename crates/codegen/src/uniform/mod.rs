@@ -33,15 +33,21 @@ enum Home {
     Sum(Operand, u32),
 }
 
-pub fn use_uniform_datapath(function: &mut Function, structure: &Structure, facts: &Uniformity) {
+/// Returns whether anything changed.
+pub fn use_uniform_datapath(
+    function: &mut Function,
+    structure: &Structure,
+    facts: &Uniformity,
+) -> bool {
     let deepest = function.block_ids().map(|id| structure.depth(id)).max().unwrap_or(0);
     let is_plain = !function.follows_abi() && !function.blocks.iter().any(crate::huge::is_huge);
     if !is_plain || !(1..=MAX_DEPTH).contains(&deepest) {
-        return;
+        return false;
     }
-    let Some(mut homes) = choose::choose(function, structure, facts) else { return };
+    let Some(mut homes) = choose::choose(function, structure, facts) else { return false };
     let registers = assign::assign(function, structure, &mut homes);
     rewrite::rewrite(function, structure, &homes, &registers);
+    true
 }
 
 /// Whether the whole warp runs all of the block together.

@@ -192,7 +192,8 @@ impl Rewriter<'_> {
         for at in 0..self.function[id].phis.len() {
             self.import(self.function[id].phis[at].dst);
         }
-        for mut inst in std::mem::take(&mut self.function[id].insts) {
+        let mut insts = std::mem::take(&mut self.function[id].insts);
+        for mut inst in insts.drain(..) {
             self.origin = inst.origin;
             let first =
                 self.function.operands.dsts(&inst).first().copied().unwrap_or(Operand::UNDEF);
@@ -210,7 +211,7 @@ impl Rewriter<'_> {
                 }
             }
         }
-        self.function[id].insts = std::mem::take(&mut self.output);
+        self.function[id].insts = std::mem::replace(&mut self.output, insts);
     }
 
     fn compute(&mut self, inst: &Inst, twin: Opcode, result: Operand) {
