@@ -66,3 +66,26 @@ pub fn use_counts(function: &Function) -> Vec<u32> {
     }
     counts
 }
+
+/// The results of matrix products, and the phis that pass them on.
+pub fn find_accumulated(function: &Function, is_product: fn(&Inst) -> bool) -> Vec<bool> {
+    let mut is_accumulated = vec![false; function.value_count()];
+    let insts = function.blocks.iter().flat_map(|block| &block.insts);
+    let products = insts.filter(|inst| is_product(inst));
+    let mut results = products
+        .flat_map(|inst| function.operands.dsts(inst))
+        .filter_map(|dst| dst.value())
+        .peekable();
+    if results.peek().is_some() {
+        results.for_each(|value| is_accumulated[value.index()] = true);
+        for phi in function.blocks.iter().flat_map(|block| &block.phis) {
+            is_accumulated[phi.dst.data as usize] = phi
+                .args
+                .iter()
+                .filter_map(|arg| arg.value())
+                .any(|arg| is_accumulated[arg.index()]);
+        }
+    }
+    is_accumulated
+}
+

@@ -7,7 +7,7 @@ mod liveness;
 mod pressure;
 mod uniformity;
 
-pub use definitions::{Definitions, use_counts};
+pub use definitions::{Definitions, find_accumulated, use_counts};
 pub use known_bits::KnownZeros;
 pub use lists::Lists;
 pub use liveness::Liveness;

@@ -37,6 +37,8 @@ struct Tuple {
     webs: Vec<Value>,
     /// The positions over which the products use them.
     span: Range<u32>,
+    /// The start of a loop, as far as the products of its last round may still use them.
+    carried: Range<u32>,
     limit: u32,
 }
 
@@ -64,22 +66,24 @@ impl Anchors {
             top: 0,
         };
         tuples.sort_by_key(|tuple| std::cmp::Reverse(tuple.webs.len()));
-        for Tuple { webs, span, limit } in &tuples {
-            let claim = |web: &Value| {
+        for Tuple { webs, span, carried, limit } in &tuples {
+            let claims = |web: &Value| {
                 let life = &lives[web.index()];
-                life.start.min(span.start)..life.end.max(span.end)
+                let main = life.start.min(span.start)..life.end.max(span.end);
+                let early = carried.start..carried.end.min(main.start);
+                [main, early].into_iter().filter(|claim| !claim.is_empty())
             };
             let is_open = |&first: &u32| {
                 webs.iter()
                     .zip(first..)
-                    .all(|(web, at)| anchors.claim_within(at as u8, claim(web)).is_none())
+                    .all(|(web, at)| claims(web).all(|claim| anchors.claim_within(at as u8, claim).is_none()))
             };
             let Some(first) = windows(webs.len(), *limit).find(is_open) else { continue };
             for (web, register) in webs.iter().zip(first..) {
                 if anchors.registers[web.index()] == NOWHERE {
                     anchors.registers[web.index()] = register as u8;
                 }
-                anchors.claims[register as usize].insert(claim(web).start, claim(web).end);
+                anchors.claims[register as usize].extend(claims(web).map(|claim| (claim.start, claim.end)));
                 anchors.top = anchors.top.max(register + 1);
             }
         }
@@ -115,7 +119,7 @@ fn find_tuples(function: &Function, hints: &Hints, limit_at: impl Fn(usize) -> u
                     all[words].iter().filter_map(|word| Some(hints[word.value()?].web)).collect();
                 let Some(&first) = webs.first() else { continue };
                 let number = *known.entry((first, webs.len())).or_insert_with(|| {
-                    tuples.push(Tuple { webs, span: position..position + 1, limit });
+                    tuples.push(Tuple { webs, span: position..position + 1, carried: 0..0, limit });
                     tuples.len() - 1
                 });
                 tuples[number].limit = tuples[number].limit.min(limit);
@@ -134,8 +138,12 @@ fn find_tuples(function: &Function, hints: &Hints, limit_at: impl Fn(usize) -> u
         // What is in flight at the end of a loop is so at its start too.
         for header in block.succs.iter().filter(|succ| succ.index() <= at) {
             let start = hints.block_starts[header.index()];
+            // Any path through the loop passes the waits of its first block.
+            let is_full_wait = |inst: &Inst| inst.is(Opcode::WarpgroupDepbar) && function.operands.srcs(inst)[0] == Operand::ZERO;
+            let end = function[*header].insts.iter().position(is_full_wait).map_or(u32::MAX, |at| start + 1 + at as u32);
             for &(number, _) in in_flight.iter().rev().take(256) {
-                tuples[number].span.start = tuples[number].span.start.min(start);
+                let carried = &mut tuples[number].carried;
+                *carried = start..end.max(carried.end);
             }
         }
     }

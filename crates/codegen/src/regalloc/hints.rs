@@ -4,7 +4,7 @@
 
 use ir::{BlockId, File, Function, Operand, Value};
 
-use crate::analysis::Liveness;
+use crate::analysis::{Liveness, find_accumulated};
 
 const NONE: u32 = u32::MAX;
 
@@ -51,7 +51,7 @@ impl Hints {
         let mut hints = Hints { values, members: Vec::new(), block_starts: Vec::new() };
         let order = hints.measure(function, liveness, file);
         let mut tied_in = vec![BlockId::NONE; function.value_count()];
-        let is_accumulated = find_accumulated(function);
+        let is_accumulated = find_accumulated(function, |inst| inst.is_warp_product() || inst.accumulates());
         for id in function.block_ids() {
             for phi in function[id].phis.iter().filter(|phi| phi.dst.kind == file.into()) {
                 for arg in phi.args.iter().filter_map(|arg| arg.value()) {
@@ -180,28 +180,6 @@ impl Hints {
         (tuple.first != NONE)
             .then(|| (&self.members[tuple.first as usize..][..tuple.width as usize], tuple.index))
     }
-}
-
-/// The results of matrix products, and the phis that pass them on.
-fn find_accumulated(function: &Function) -> Vec<bool> {
-    let mut is_accumulated = vec![false; function.value_count()];
-    let insts = function.blocks.iter().flat_map(|block| &block.insts);
-    let products = insts.filter(|inst| inst.is_warp_product() || inst.accumulates());
-    let mut results = products
-        .flat_map(|inst| function.operands.dsts(inst))
-        .filter_map(|dst| dst.value())
-        .peekable();
-    if results.peek().is_some() {
-        results.for_each(|value| is_accumulated[value.index()] = true);
-        for phi in function.blocks.iter().flat_map(|block| &block.phis) {
-            is_accumulated[phi.dst.data as usize] = phi
-                .args
-                .iter()
-                .filter_map(|arg| arg.value())
-                .any(|arg| is_accumulated[arg.index()]);
-        }
-    }
-    is_accumulated
 }
 
 /// The C of a warp's product, whose registers its result does best to take.

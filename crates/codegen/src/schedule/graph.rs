@@ -25,6 +25,8 @@ pub enum Naming {
     /// two are never live together they can share a register.
     Values {
         replaces: Vec<Value>,
+        /// The results of warpgroup products, which only a wait makes readable.
+        is_awaited: Vec<bool>,
     },
     Registers {
         slots: u32,
@@ -86,7 +88,7 @@ impl Default for Edge {
 impl Graph {
     pub fn new(naming: Naming) -> Graph {
         let names = match &naming {
-            Naming::Values { replaces } => replaces.len(),
+            Naming::Values { replaces, .. } => replaces.len(),
             Naming::Registers { slots } => PREDICATE_SLOTS + REGISTER_SLOTS + *slots as usize,
         };
         Graph {
@@ -120,19 +122,34 @@ impl Graph {
         (self.last_ordered, self.last_exit, self.last_exchange) = (NONE, NONE, NONE);
         self.last_regrouping = NONE;
         self.since_regrouping.clear();
-        let mut wall = NONE;
+        let (mut wall, mut arrival, mut wait, mut product) = (NONE, NONE, NONE, NONE);
+        // About the cycles that the products since the last wait take: one for each result.
+        let mut work = 0;
         for (inst, node) in insts.iter().zip(0..) {
             self.nodes.push(describe(inst));
             self.add_edge(wall, node, 0);
             // Registers change hands at these, in ways that no operand shows.
-            if inst.is_boundary()
-                || matches!(
-                    inst.op,
-                    Op::Limit | Op::Hw(Opcode::WarpgroupArrive | Opcode::WarpgroupDepbar)
-                )
-            {
+            let hands_over = matches!(self.naming, Naming::Registers { .. })
+                && (inst.is(Opcode::WarpgroupArrive) || inst.is(Opcode::WarpgroupDepbar));
+            if inst.is_boundary() || inst.op == Op::Limit || hands_over {
                 (wall.wrapping_add(1)..node).for_each(|earlier| self.add_edge(earlier, node, 0));
                 wall = node;
+            }
+            if arrival != NONE || wait != NONE {
+                self.add_warpgroup_edges(operands, inst, node, [arrival, wait]);
+            }
+            match inst.op {
+                Op::Hw(Opcode::WarpgroupArrive) => arrival = node,
+                Op::Hw(Opcode::WarpgroupDepbar) => {
+                    // A wait that leaves groups pending is taken to be for those of long ago.
+                    let is_for_all = operands.srcs(inst)[0] == Operand::ZERO;
+                    self.add_edge(product, node, if is_for_all { work } else { 0 });
+                    (wait, work) = (node, 0);
+                }
+                _ if inst.accumulates() => {
+                    (product, work) = (node, work.saturating_add(inst.dst_count() as u16))
+                }
+                _ => {}
             }
             self.add_operand_edges(operands, inst, node);
             self.add_effect_edges(operands, insts, node);
@@ -159,6 +176,21 @@ impl Graph {
             *history = History { block: self.block, writer: NONE, last_read: NONE };
         }
         history
+    }
+
+    /// Keeps what makes a product's operands above its arrival, and what reads its results below a
+    /// wait. All else may fill the time between.
+    fn add_warpgroup_edges(&mut self, operands: &Operands, inst: &Inst, node: u32, [arrival, wait]: [u32; 2]) {
+        let Naming::Values { is_awaited, .. } = &self.naming else { return };
+        let words = || operands.uses(inst).iter().filter(|used| used.kind == Kind::Gpr);
+        if !inst.accumulates() {
+            let reads_result = words().any(|word| is_awaited[word.data as usize]);
+            return self.add_edge(if reads_result { wait } else { NONE }, node, 0);
+        }
+        for &word in words().filter(|_| arrival != NONE) {
+            let writer = self.history(word).writer;
+            self.add_edge(if writer < arrival { writer } else { NONE }, arrival, 0);
+        }
     }
 
     fn add_operand_edges(&mut self, operands: &Operands, inst: &Inst, node: u32) {
@@ -202,8 +234,8 @@ impl Graph {
         for &dst in operands.dsts(inst).iter().filter(|dst| is_named(dst)) {
             match &self.naming {
                 _ if dst.is_uniform() => self.follow_readers(dst, node),
-                Naming::Values { replaces } if replaces[dst.data as usize] == Value::NONE => {}
-                Naming::Values { replaces } => {
+                Naming::Values { replaces, .. } if replaces[dst.data as usize] == Value::NONE => {}
+                Naming::Values { replaces, .. } => {
                     self.follow_readers(Operand::new(dst.kind, replaces[dst.data as usize].0), node)
                 }
                 Naming::Registers { .. } => self.follow_readers(dst, node),

@@ -13,7 +13,7 @@ mod relieve;
 use ir::{BlockId, File, Function, Value};
 use sass::sm90::abi;
 
-use crate::analysis::{Demand, Liveness, block_pressures};
+use crate::analysis::{Demand, Liveness, block_pressures, find_accumulated};
 use crate::cfg::Structure;
 use crate::occupancy::Budget;
 use crate::register_limits::{limit_set_by, limits_at_entry};
@@ -87,7 +87,7 @@ fn graph_of_values(function: &Function, structure: &Structure, liveness: &Livene
             }
         }
     }
-    Graph::new(Naming::Values { replaces })
+    Graph::new(Naming::Values { replaces, is_awaited: find_accumulated(function, ir::Inst::accumulates) })
 }
 
 /// Gives an order that needs fewer registers to the blocks that would spill, or alone cost occupancy.
