@@ -90,6 +90,9 @@ pub struct Code {
     pub shared_bytes: Option<u32>,
     pub spill_store_bytes: u32,
     pub spill_load_bytes: u32,
+    /// The part of the frame that holds spills, and the instructions that reach into it.
+    pub spill_area: std::ops::Range<u32>,
+    pub spill_offsets: Vec<u32>,
     pub exit_offsets: Vec<u32>,
     pub relocations: Vec<cubin::CodeRelocation>,
     /// The contents of the kernel's own constant bank.

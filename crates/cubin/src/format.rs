@@ -72,6 +72,8 @@ pub mod attribute {
     pub const BARRIERS: u8 = 0x4c;
     pub const SPARSE_MMA_MASK: u8 = 0x50;
     pub const ANNOTATIONS: u8 = 0x55;
+    /// The kind of annotation that marks a spill or a refill.
+    pub const SPILL_ANNOTATION: u32 = 1;
     pub const ISA_VERSION: u8 = 0x5f;
 }
 

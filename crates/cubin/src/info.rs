@@ -38,6 +38,13 @@ impl Records {
         words.chunks(MAX_RECORD_WORDS).for_each(|words| self.words(id, words));
     }
 
+    fn spills(&mut self, offsets: &[u32]) {
+        for offsets in offsets.chunks(MAX_RECORD_WORDS / 2) {
+            let pairs = offsets.iter().flat_map(|&offset| [attribute::SPILL_ANNOTATION, offset]);
+            self.words(attribute::ANNOTATIONS, &Vec::from_iter(pairs));
+        }
+    }
+
     fn optional(&mut self, id: u8, words: Option<[u32; 3]>) {
         if let Some(words) = words {
             self.words(id, &words);
@@ -78,6 +85,7 @@ pub fn function_records(function: &Function, externs: &[u32]) -> Vec<u8> {
     }
     out.list(attribute::EXTERNS, externs);
     out.isa_version();
+    out.spills(&function.spill_offsets);
     out.list(attribute::EXIT_OFFSETS, &function.exit_offsets);
     out.words(attribute::SOFTWARE_WORKAROUNDS, &[SOFTWARE_WORKAROUNDS]);
     out.0
@@ -128,6 +136,7 @@ pub fn kernel_records(
     }
     out.list(attribute::EXTERNS, externs);
     out.isa_version();
+    out.spills(&kernel.spill_offsets);
     out.list(attribute::EXIT_OFFSETS, &kernel.exit_offsets);
     indirect_branch_records(kernel, &mut out)?;
     out.optional(attribute::MAX_THREADS, kernel.max_threads);

@@ -115,6 +115,8 @@ pub struct Kernel {
     pub max_registers: Option<u32>,
     /// Byte offsets of the EXIT instructions. Only tools read them.
     pub exit_offsets: Vec<u32>,
+    /// Likewise of the spills and reloads. Written, but not read back.
+    pub spill_offsets: Vec<u32>,
     /// The kernel's own constant bank 2: branch tables and literals.
     pub constants: Vec<u8>,
     pub indirect_branches: Vec<IndirectBranch>,
@@ -164,6 +166,8 @@ pub struct Function {
     pub barriers: u32,
     pub uses: Uses,
     pub exit_offsets: Vec<u32>,
+    /// Likewise of the spills and reloads. Written, but not read back.
+    pub spill_offsets: Vec<u32>,
     pub code_relocations: Vec<CodeRelocation>,
     pub indirect_calls: Vec<String>,
 }
@@ -196,6 +200,7 @@ impl From<Kernel> for Function {
             barriers: kernel.barriers,
             uses: kernel.uses,
             exit_offsets: kernel.exit_offsets,
+            spill_offsets: kernel.spill_offsets,
             code_relocations: kernel.code_relocations,
             indirect_calls: kernel.indirect_calls,
         }

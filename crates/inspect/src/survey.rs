@@ -170,7 +170,7 @@ impl Survey<'_> {
         let has_no_local =
             stack_bytes == Some(0) || total.census.is_some_and(|all| all.local_accesses == 0);
         let marks_spills = cubin.toolkit() >= Some(MARKS_SPILLS)
-            && cubin.tools().all(|tool| matches!(tool.name, b"ptxas" | b"nvlink"));
+            && cubin.tools().all(|tool| matches!(tool.name, b"ptxas" | b"nvlink" | b"warpsmith"));
         let gpu = self.scope.gpu.map_or(arch, |gpu| gpu.number);
         Code {
             bytes: total.bytes,

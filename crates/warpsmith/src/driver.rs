@@ -354,6 +354,7 @@ fn generate_code(
         max_threads: bounds.max_threads,
         max_registers: bounds.stated_registers,
         exit_offsets: code.exit_offsets,
+        spill_offsets: code.spill_offsets,
         uses: code.uses,
         shared_bytes: code.shared_bytes.unwrap_or(lowered.info.shared_bytes),
         shared_align: lowered.info.shared_align.max(code.shared_bytes.map_or(0, |_| 4)),

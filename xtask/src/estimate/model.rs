@@ -96,7 +96,8 @@ fn occupation(instruction: &Instruction) -> &'static [(&'static str, u32)] {
 /// Each bank gives one register a cycle. What the last read of a source kept needs no bank.
 fn bank_reads(body: &[Instruction]) -> [u32; 2] {
     let (mut reads, mut kept) = ([0; 2], [[sass::RZ; 2]; 8]);
-    for instruction in body.iter().filter(|it| timing::pipe(it.opcode, it.mods) != Pipe::Warpgroup) {
+    for instruction in body.iter().filter(|it| timing::pipe(it.opcode, it.mods) != Pipe::Warpgroup)
+    {
         let mut fetched = Vec::new();
         for (index, source) in instruction.srcs.iter().enumerate() {
             let (OperandKind::Reg(first), false) = (source.kind, source.kind == Operand::RZ.kind)

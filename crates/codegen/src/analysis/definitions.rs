@@ -88,4 +88,3 @@ pub fn find_accumulated(function: &Function, is_product: fn(&Inst) -> bool) -> V
     }
     is_accumulated
 }
-

@@ -8,6 +8,7 @@ use sass::sm90::{self, abi};
 use sass::{Control, Instruction, Mods, Opcode, OperandKind};
 
 use super::collective::is_collective_sync;
+use super::finish::STACK;
 use super::templates::Templates;
 use super::{DESCRIPTOR, calls, opcode_of};
 use crate::{Code, Error};
@@ -64,6 +65,12 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
                 }
                 // A stall of zero drains the pipelines, which is the point of this instruction.
                 Op::Hw(Opcode::Errbar) => machine.control.stall = 0,
+                Op::Hw(Opcode::Ldl | Opcode::Stl)
+                    if srcs[address::BASE] == STACK
+                        && code.spill_area.contains(&srcs[address::OFFSET].data) =>
+                {
+                    code.spill_offsets.push(here)
+                }
                 Op::Hw(Opcode::Exit) => code.exit_offsets.push(here),
                 Op::Switch if !inst.mods.has(Absolute) => {
                     machine.srcs = [machine.srcs[0], relative(here + SIZE)].into_iter().collect();

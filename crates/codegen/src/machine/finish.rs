@@ -15,7 +15,7 @@ use crate::{Code, Error};
 
 /// The most local memory that the hardware gives a thread.
 const MAX_FRAME_BYTES: u64 = 512 * 1024;
-const STACK: Operand = Operand::new(Kind::Gpr, abi::STACK_REGISTER as u32);
+pub const STACK: Operand = Operand::new(Kind::Gpr, abi::STACK_REGISTER as u32);
 
 struct Needs {
     descriptor: bool,
@@ -37,6 +37,7 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
         );
         return Err(Error::new(message, None));
     }
+    code.spill_area = spill_area..spill_area + 4 * slots;
     // A kernel sets up the stack and the uniform registers for its callees too.
     let calls_functions =
         !function.is_relocatable && function.calls.iter().any(|site| !site.is_driver);

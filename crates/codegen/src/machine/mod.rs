@@ -36,10 +36,10 @@ const DESCRIPTOR: u8 = abi::FIRST_UNIFORM_REGISTER;
 const SHARED_BASE: u8 = DESCRIPTOR + 2;
 const UNIFORM_SCRATCH: u8 = SHARED_BASE + 1;
 /// Those that hold the operands of instructions which take no others.
-pub const UNIFORM_OPERANDS: Range<u8> = 8..32;
+pub const UNIFORM_OPERANDS: Range<u8> = 8..24;
 /// Those that the uniform datapath uses for descriptors and for values. Its scratch follows.
-pub const UNIFORM_DESCRIPTORS: Range<u8> = 32..48;
-pub const UNIFORM_VALUES: Range<u8> = 48..60;
+pub const UNIFORM_DESCRIPTORS: Range<u8> = 24..40;
+pub const UNIFORM_VALUES: Range<u8> = 40..60;
 pub const UNIFORM_PREDICATES: Range<u8> = 1..4;
 
 const fn uniform(number: u8) -> Operand {

@@ -74,16 +74,17 @@ impl Anchors {
                 [main, early].into_iter().filter(|claim| !claim.is_empty())
             };
             let is_open = |&first: &u32| {
-                webs.iter()
-                    .zip(first..)
-                    .all(|(web, at)| claims(web).all(|claim| anchors.claim_within(at as u8, claim).is_none()))
+                webs.iter().zip(first..).all(|(web, at)| {
+                    claims(web).all(|claim| anchors.claim_within(at as u8, claim).is_none())
+                })
             };
             let Some(first) = windows(webs.len(), *limit).find(is_open) else { continue };
             for (web, register) in webs.iter().zip(first..) {
                 if anchors.registers[web.index()] == NOWHERE {
                     anchors.registers[web.index()] = register as u8;
                 }
-                anchors.claims[register as usize].extend(claims(web).map(|claim| (claim.start, claim.end)));
+                anchors.claims[register as usize]
+                    .extend(claims(web).map(|claim| (claim.start, claim.end)));
                 anchors.top = anchors.top.max(register + 1);
             }
         }
@@ -110,16 +111,22 @@ fn find_tuples(function: &Function, hints: &Hints, limit_at: impl Fn(usize) -> u
     // The tuples of the products in flight, each with the number of its group.
     let (mut in_flight, mut groups) = (VecDeque::new(), 0);
     for (at, block) in function.blocks.iter().enumerate() {
-        let mut limit = limit_at(at);
+        let (mut limit, mut arrival) = (limit_at(at), u32::MAX);
         for (inst, position) in block.insts.iter().zip(hints.block_starts[at] + 1..) {
             limit = limit_set_by(function, inst).unwrap_or(limit);
+            arrival = if inst.is(Opcode::WarpgroupArrive) { position } else { arrival };
             let all = function.operands.all(inst);
             for words in inst.accumulates().then(|| anchored_operands(inst)).into_iter().flatten() {
                 let webs: Vec<Value> =
                     all[words].iter().filter_map(|word| Some(hints[word.value()?].web)).collect();
                 let Some(&first) = webs.first() else { continue };
                 let number = *known.entry((first, webs.len())).or_insert_with(|| {
-                    tuples.push(Tuple { webs, span: position..position + 1, carried: 0..0, limit });
+                    tuples.push(Tuple {
+                        webs,
+                        span: arrival.min(position)..position + 1,
+                        carried: 0..0,
+                        limit,
+                    });
                     tuples.len() - 1
                 });
                 tuples[number].limit = tuples[number].limit.min(limit);
@@ -139,8 +146,14 @@ fn find_tuples(function: &Function, hints: &Hints, limit_at: impl Fn(usize) -> u
         for header in block.succs.iter().filter(|succ| succ.index() <= at) {
             let start = hints.block_starts[header.index()];
             // Any path through the loop passes the waits of its first block.
-            let is_full_wait = |inst: &Inst| inst.is(Opcode::WarpgroupDepbar) && function.operands.srcs(inst)[0] == Operand::ZERO;
-            let end = function[*header].insts.iter().position(is_full_wait).map_or(u32::MAX, |at| start + 1 + at as u32);
+            let is_full_wait = |inst: &Inst| {
+                inst.is(Opcode::WarpgroupDepbar) && function.operands.srcs(inst)[0] == Operand::ZERO
+            };
+            let end = function[*header]
+                .insts
+                .iter()
+                .position(is_full_wait)
+                .map_or(u32::MAX, |at| start + 1 + at as u32);
             for &(number, _) in in_flight.iter().rev().take(256) {
                 let carried = &mut tuples[number].carried;
                 *carried = start..end.max(carried.end);

@@ -51,7 +51,8 @@ impl Hints {
         let mut hints = Hints { values, members: Vec::new(), block_starts: Vec::new() };
         let order = hints.measure(function, liveness, file);
         let mut tied_in = vec![BlockId::NONE; function.value_count()];
-        let is_accumulated = find_accumulated(function, |inst| inst.is_warp_product() || inst.accumulates());
+        let is_accumulated =
+            find_accumulated(function, |inst| inst.is_warp_product() || inst.accumulates());
         for id in function.block_ids() {
             for phi in function[id].phis.iter().filter(|phi| phi.dst.kind == file.into()) {
                 for arg in phi.args.iter().filter_map(|arg| arg.value()) {

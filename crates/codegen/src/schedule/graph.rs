@@ -180,7 +180,13 @@ impl Graph {
 
     /// Keeps what makes a product's operands above its arrival, and what reads its results below a
     /// wait. All else may fill the time between.
-    fn add_warpgroup_edges(&mut self, operands: &Operands, inst: &Inst, node: u32, [arrival, wait]: [u32; 2]) {
+    fn add_warpgroup_edges(
+        &mut self,
+        operands: &Operands,
+        inst: &Inst,
+        node: u32,
+        [arrival, wait]: [u32; 2],
+    ) {
         let Naming::Values { is_awaited, .. } = &self.naming else { return };
         let words = || operands.uses(inst).iter().filter(|used| used.kind == Kind::Gpr);
         if !inst.accumulates() {

@@ -87,7 +87,10 @@ fn graph_of_values(function: &Function, structure: &Structure, liveness: &Livene
             }
         }
     }
-    Graph::new(Naming::Values { replaces, is_awaited: find_accumulated(function, ir::Inst::accumulates) })
+    Graph::new(Naming::Values {
+        replaces,
+        is_awaited: find_accumulated(function, ir::Inst::accumulates),
+    })
 }
 
 /// Gives an order that needs fewer registers to the blocks that would spill, or alone cost occupancy.

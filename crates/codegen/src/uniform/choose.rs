@@ -8,6 +8,8 @@ use super::{Home, descriptors, is_steady, twin_of};
 use crate::analysis::{Uniformity, use_counts};
 use crate::cfg::Structure;
 
+const FEW_INVARIANTS: usize = 6;
+
 /// Where a value is made that a whole warp makes together, and alike.
 #[derive(Clone, Copy)]
 struct Site {
@@ -20,7 +22,7 @@ struct Site {
 /// Gives each value's home, or nothing if there is no work.
 pub fn choose(function: &Function, structure: &Structure, facts: &Uniformity) -> Option<Vec<Home>> {
     let mut sites = vec![None; function.value_count()];
-    let (mut wanted, mut has_products) = (Vec::new(), false);
+    let (mut wanted, mut deepest_product) = (Vec::new(), None);
     for block in function.block_ids().filter(|&id| is_steady(&function[id])) {
         let mut note = |dsts: &[Operand], index, is_phi| {
             let uniform = dsts.iter().filter(|&&dst| !facts.is_divergent(structure, dst, block));
@@ -30,17 +32,20 @@ pub fn choose(function: &Function, structure: &Structure, facts: &Uniformity) ->
         function[block].phis.iter().zip(0..).for_each(|(phi, at)| note(&[phi.dst], at, true));
         for (inst, at) in function[block].insts.iter().zip(0..) {
             note(function.operands.dsts(inst), at, false);
-            has_products |= inst.accumulates();
+            deepest_product =
+                deepest_product.max(inst.accumulates().then(|| structure.depth(block)));
             wanted.extend(descriptors(function, inst).iter().filter(|word| word.is_value()));
         }
     }
     let mut homes = vec![Home::Vector; function.value_count()];
-    if has_products {
+    if let Some(depth) = deepest_product {
         find_sums(function, &sites, &mut wanted, &mut homes);
-        follow_sources(function, structure, facts, &sites, wanted, &mut homes);
+        follow_sources(function, structure, facts, &sites, (wanted, depth.max(1)), &mut homes);
     }
-    let has_invariants = import_invariants(function, structure, &sites, &mut homes);
-    (has_products || has_invariants).then_some(homes)
+    // Descriptors gain most, so they are left most of the registers.
+    let room = if deepest_product.is_some() { FEW_INVARIANTS } else { usize::MAX };
+    let has_invariants = import_invariants(function, structure, &sites, &mut homes, room);
+    (deepest_product.is_some() || has_invariants).then_some(homes)
 }
 
 fn maker<'a>(function: &'a Function, site: &Site) -> Option<&'a Inst> {
@@ -68,13 +73,13 @@ fn find_sums(
     }
 }
 
-/// Has loops compute what is `wanted` on the uniform datapath, from whatever they must import.
+/// Has the loops of this depth compute what is `wanted` on the uniform datapath, from whatever they must import.
 fn follow_sources(
     function: &Function,
     structure: &Structure,
     facts: &Uniformity,
     sites: &[Option<Site>],
-    mut wanted: Vec<Operand>,
+    (mut wanted, depth): (Vec<Operand>, u32),
     homes: &mut [Home],
 ) {
     let is_shared = |words: &[Operand], block| {
@@ -86,6 +91,7 @@ fn follow_sources(
         };
         let Some(site) = sites[value.index()] else { continue };
         homes[value.index()] = match maker(function, &site) {
+            _ if structure.depth(site.block) < depth => Home::Imported,
             None if structure.is_header(site.block) && word.kind == Kind::Gpr => {
                 let latch = structure.latch(site.block);
                 let edge = usize::from(function[site.block].preds[1] == latch);
@@ -93,8 +99,7 @@ fn follow_sources(
                 Home::Computed
             }
             Some(inst)
-                if structure.depth(site.block) > 0
-                    && twin_of(inst).is_some()
+                if twin_of(inst).is_some()
                     && inst.dst_count() == 1
                     && is_shared(function.operands.srcs(inst), site.block) =>
             {
@@ -112,6 +117,7 @@ fn import_invariants(
     structure: &Structure,
     sites: &[Option<Site>],
     homes: &mut [Home],
+    room: usize,
 ) -> bool {
     let mut is_read_deeper = vec![false; sites.len()];
     let mut needs_register = vec![false; sites.len()];
@@ -136,11 +142,12 @@ fn import_invariants(
             }
         }
     }
-    let mut found = false;
+    let mut found = 0;
     for (value, home) in homes.iter_mut().enumerate() {
-        if is_read_deeper[value] && !needs_register[value] && *home == Home::Vector {
-            (*home, found) = (Home::Imported, true);
+        if is_read_deeper[value] && !needs_register[value] && *home == Home::Vector && found < room
+        {
+            (*home, found) = (Home::Imported, found + 1);
         }
     }
-    found
+    found > 0
 }

@@ -9,8 +9,6 @@ use crate::{Error, format, refuse};
 
 /// The stack size of a kernel that recurses.
 const UNBOUNDED: u32 = u32::MAX;
-/// The kind of annotation that marks a spill or a refill.
-const SPILL_ANNOTATION: u32 = 1;
 
 /// A kernel, or a function with a section of its own.
 #[derive(Clone, Debug)]
@@ -43,7 +41,8 @@ impl Resources<'_> {
         let annotations = self.records.iter().filter(|record| record.id == attribute::ANNOTATIONS);
         let words: Vec<u32> = annotations.flat_map(Record::words).collect();
         // Other kinds may have other lengths.
-        let spills = words.as_chunks().0.iter().take_while(|[kind, _]| *kind == SPILL_ANNOTATION);
+        let spills =
+            words.as_chunks().0.iter().take_while(|[kind, _]| *kind == attribute::SPILL_ANNOTATION);
         spills.map(|&[_, offset]| offset).collect()
     }
 }

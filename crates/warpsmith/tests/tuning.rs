@@ -1,0 +1,120 @@
+//! What the back end promises about the code itself, beyond its results.
+
+use std::fmt::Write;
+
+use sass::{Instruction, Opcode, OperandKind, sm90};
+use testkit::Form;
+use warpsmith::{Arch, Options, Output};
+
+const HEADER: &str = ".version 8.7\n.target sm_90a\n.address_size 64\n";
+
+/// Compiles a kernel that states its result, checks that result, and decodes its code.
+fn compile(ptx: &str) -> (Output, Vec<Instruction>) {
+    let mut options = Options::default();
+    (options.arch, options.verify) = (Arch::from_name("sm_90a").unwrap(), true);
+    let output = warpsmith::compile(ptx, &options).unwrap();
+    Form::parse(ptx).unwrap().run(&output.cubin, None).unwrap();
+    let code = cubin::read(&output.cubin).unwrap().kernels.remove(0).code;
+    let decode = |word: &[u8; 16]| sm90::decode(u128::from_le_bytes(*word)).unwrap();
+    (output, code.as_chunks().0.iter().map(decode).collect())
+}
+
+/// The instructions of the last loop.
+fn last_loop(code: &[Instruction]) -> &[Instruction] {
+    let body = |end: usize| match code[end].srcs[..] {
+        [sass::Operand { kind: OperandKind::Target(back @ ..-16), .. }, ..] => {
+            Some(&code[end + 1 - back.unsigned_abs() as usize / 16..=end])
+        }
+        _ => None,
+    };
+    (0..code.len()).rev().find_map(body).unwrap()
+}
+
+fn count(code: &[Instruction], opcode: Opcode) -> usize {
+    code.iter().filter(|instruction| instruction.opcode == opcode).count()
+}
+
+/// Forty words are live at once in each thread.
+fn spilling(pragma: &str, threads: u32) -> String {
+    let mut body = String::new();
+    for at in 0..40 {
+        writeln!(
+            body,
+            "ld.volatile.shared.u32 %r{at}, [seed]; mad.lo.u32 %r{at}, %t, {at}, %r{at};"
+        )
+        .unwrap();
+    }
+    for at in 0..40 {
+        writeln!(body, "st.volatile.shared.u32 [seed+4], %r{at}; add.u32 %sum, %sum, %r{at};")
+            .unwrap();
+    }
+    format!(
+        "// k<<<1,4>>>(out) writes u32: 280 1060 1840 2620\n{HEADER}
+        .entry k(.param .u64 out) .maxntid {threads} .maxnreg 24 {{ {pragma}
+        .shared .b32 seed[2]; .reg .b32 %r<40>, %t, %sum; .reg .b64 %a;
+        mov.u32 %t, %tid.x; mov.u32 %sum, 0; st.volatile.shared.u32 [seed], 7;
+        {body} ld.param.u64 %a, [out]; mad.wide.u32 %a, %t, 4, %a; st.global.u32 [%a], %sum; }}"
+    )
+}
+
+#[test]
+fn spills_go_to_shared_memory_only_by_leave_and_only_where_there_is_room() {
+    let pragma = ".pragma \"enable_smem_spilling\";";
+    let [unasked, roomy, crowded] = [("", 64), (pragma, 64), (pragma, 1024)]
+        .map(|(pragma, threads)| compile(&spilling(pragma, threads)).0.kernels.remove(0));
+    assert!(unasked.shared_bytes == 8 && unasked.frame_bytes > 0);
+    assert!(roomy.shared_bytes > 8 && roomy.frame_bytes == 0 && roomy.registers <= 24);
+    assert!(
+        crowded.shared_bytes <= 48 << 10 && (1..unasked.frame_bytes).contains(&crowded.frame_bytes)
+    );
+}
+
+#[test]
+fn spills_are_marked_for_inspect() {
+    let (output, _) = compile(&spilling("", 64));
+    let report = &output.kernels[0];
+    let cubin = cubin::raw::Cubin::parse(&output.cubin).unwrap();
+    let marked = cubin.resources().unwrap()[0].marked_spills().len() as u32;
+    assert!(marked > 0 && 4 * marked == report.spill_store_bytes + report.spill_load_bytes);
+}
+
+#[test]
+fn a_divisor_that_a_loop_keeps_is_inverted_once() {
+    let (_, code) = compile(&format!(
+        "// k<<<1,2>>>(out) writes u32: 1617 1200\n{HEADER}
+        .entry k(.param .u64 out) {{ .reg .b32 %t, %d, %i, %q, %sum; .reg .b64 %a; .reg .pred %p;
+        mov.u32 %t, %tid.x; add.u32 %d, %t, 3; mov.u32 %i, 0; mov.u32 %sum, 0;
+        again: div.u32 %q, %i, %d; add.u32 %sum, %sum, %q; add.u32 %i, %i, 1;
+        setp.lt.u32 %p, %i, 100; @%p bra again;
+        ld.param.u64 %a, [out]; mad.wide.u32 %a, %t, 4, %a; st.global.u32 [%a], %sum; }}"
+    ));
+    assert_eq!((count(&code, Opcode::Mufu), count(last_loop(&code), Opcode::Mufu)), (1, 0));
+}
+
+/// Each round adds 32 ones to each sum, from a buffer that goes round two stages.
+#[test]
+fn a_loop_of_products_makes_its_descriptors_on_the_uniform_datapath() {
+    let product = "wgmma.mma_async.sync.aligned.m64n8k32.s32.u8.u8";
+    let (_, code) = compile(&format!(
+        "// k<<<1,128>>>(out) writes u32: 320\n{HEADER}
+        .entry k(.param .u64 out) .reqntid 128 {{ .shared .align 128 .b8 ones[4096];
+        .reg .b32 %t, %x, %w, %stage, %i, %s<4>; .reg .b64 %a, %d<2>; .reg .pred %p;
+        mov.u32 %t, %tid.x; mov.u32 %x, ones; mad.lo.u32 %x, %t, 16, %x; mov.u32 %w, 0x01010101;
+        st.shared.v4.u32 [%x], {{%w, %w, %w, %w}}; st.shared.v4.u32 [%x+2048], {{%w, %w, %w, %w}};
+        fence.proxy.async; bar.sync 0; mov.u32 %stage, 0; mov.u32 %i, 0;
+        again: add.u32 %stage, %stage, 1; setp.gt.u32 %p, %stage, 1; selp.u32 %stage, 0, %stage, %p;
+        shr.u32 %w, %t, 5; shfl.sync.idx.b32 %w, %w, 0, 31, -1; shr.u32 %w, %w, 2;
+        mov.u32 %x, ones; mad.lo.u32 %x, %stage, 128, %x; add.u32 %x, %x, %w; bfe.u32 %x, %x, 4, 14;
+        cvt.u64.u32 %d0, %x; or.b64 %d0, %d0, 0x1000080000; add.u64 %d1, %d0, 8;
+        setp.ne.u32 %p, %i, 0; wgmma.fence.sync.aligned;
+        {product} {{%s0, %s1, %s2, %s3}}, %d0, %d1, %p; {product} {{%s0, %s1, %s2, %s3}}, %d1, %d0, 1;
+        wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;
+        st.shared.u32 [ones+4092], %s0;
+        add.u32 %i, %i, 1; setp.lt.u32 %p, %i, 5; @%p bra again;
+        ld.param.u64 %a, [out]; st.global.u32 [%a], %s3; }}"
+    ));
+    let body = last_loop(&code);
+    assert_eq!([Opcode::Igmma, Opcode::R2ur, Opcode::Shfl].map(|it| count(body, it)), [2, 0, 0]);
+    // The store still reads an accumulator when the next round starts, and only the arrival may wait.
+    assert!(body.iter().all(|it| it.opcode != Opcode::Igmma || it.control.wait_mask == 0));
+}
