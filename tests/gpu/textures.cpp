@@ -76,7 +76,8 @@ Words copy(cudaArray_t array, size_t channels, std::mt19937 *random) {
   height += !height, depth += !depth;
   size_t count = width * height * depth * channels;
   Words words = random ? random_floats(count, *random) : Words(count);
-  (random ? copy.srcPtr : copy.dstPtr) = {words.data(), 4 * channels * width, width, height};
+  (random ? copy.srcPtr : copy.dstPtr) =
+      make_cudaPitchedPtr(words.data(), 4 * channels * width, width, height);
   (random ? copy.dstArray : copy.srcArray) = array;
   copy.kind = random ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
   CHECK(cudaMemcpy3D(&copy));

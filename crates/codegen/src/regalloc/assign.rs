@@ -8,6 +8,7 @@ use sass::Opcode;
 use sass::sm90::abi;
 
 use super::anchors::Anchors;
+use super::banks::Rivals;
 use super::calls::Crossings;
 use super::hints::Hints;
 use super::next_use::{DEAD, NextUses};
@@ -23,8 +24,6 @@ pub const NOWHERE: u8 = u8::MAX;
 /// For about this many instructions, overwriting what a memory access reads would wait for it.
 const LATE_READ_SPAN: u32 = 24;
 const PRODUCT_READ_SPAN: u32 = 4;
-/// Older reads of the banks are forgotten beyond this.
-const MAX_LEAN: i32 = 12;
 
 pub struct Limits {
     /// Registers beyond this many are taken only to avoid a spill.
@@ -62,6 +61,7 @@ pub struct Allocator<'a> {
     pub transfer: Transfer,
     pub limits: Limits,
     pub hints: Hints,
+    pub rivals: Rivals,
     pub anchors: Anchors,
     pub crossings: Crossings,
     pub next: NextUses,
@@ -76,8 +76,6 @@ pub struct Allocator<'a> {
     pub wanted_at: [u32; 256],
     /// The position until which a memory access may still be reading each register.
     pub busy_until: [u32; 256],
-    /// How many more even registers than odd ones were read lately.
-    pub lean: i32,
     pub named: u32,
     pub position: u32,
     pub block: BlockId,
@@ -124,6 +122,11 @@ impl<'a> Allocator<'a> {
             } else {
                 Anchors::default()
             },
+            rivals: if file == File::Gpr {
+                Rivals::new(function, &hints)
+            } else {
+                Rivals::default()
+            },
             hints,
             crossings: Crossings::default(),
             next: NextUses::new(function, structure, liveness, file, limits.may_spill),
@@ -134,7 +137,6 @@ impl<'a> Allocator<'a> {
             free: usable,
             wanted_at: [0; 256],
             busy_until: [0; 256],
-            lean: 0,
             named: 0,
             position: 0,
             block: BlockId::ENTRY,
@@ -340,9 +342,7 @@ impl<'a> Allocator<'a> {
             self.function.operands.uses_mut(inst).iter_mut().filter(|used| used.kind == kind)
         {
             used.data = self.values[used.data as usize].register.into();
-            self.lean += 1 - 2 * (used.data % 2) as i32;
         }
-        self.lean = if kind == Kind::Gpr { self.lean.clamp(-MAX_LEAN, MAX_LEAN) } else { 0 };
         if inst.addressed_space().is_some() || inst.is(Opcode::Shfl) || inst.is_warp_product() {
             let until = self.position
                 + if inst.is_warp_product() { PRODUCT_READ_SPAN } else { LATE_READ_SPAN };

@@ -12,6 +12,7 @@
 
 mod anchors;
 mod assign;
+mod banks;
 mod block_entry;
 mod calls;
 mod edges;

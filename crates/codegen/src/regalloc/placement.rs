@@ -15,10 +15,8 @@ use super::register_set::RegisterSet;
 const COPY: u32 = 10;
 const WANTED_BY_ANOTHER: u32 = 12;
 const STILL_BEING_READ: u32 = 4;
-const SPLITS_A_PAIR: u32 = 2;
-const BUSIER_BANK: u32 = 1;
-/// One bank counts as the busier once it has lately been read this much more.
-const BANK_TOLERANCE: i32 = 3;
+const BUSIER_BANK: u32 = 2;
+const SPLITS_A_PAIR: u32 = 1;
 
 impl Allocator<'_> {
     pub fn home_of(&self, value: Value) -> u8 {
@@ -37,7 +35,7 @@ impl Allocator<'_> {
                 && self.cost(register, value) == 0
         };
         if let Some(register) =
-            (freed & self.free & !held & !self.busier_bank()).iter().find(fills_gap)
+            (freed & self.free & !held & !self.busier_bank(value)).iter().find(fills_gap)
         {
             return register;
         }
@@ -57,13 +55,13 @@ impl Allocator<'_> {
         if self.anchors.top > 0 && (self.free & !held).iter().all(is_claimed) {
             self.extend_to(self.limits.preferred + abi::REGISTER_GRANULE);
         }
-        let (open, busier) = (self.free & !held, self.busier_bank());
+        let (open, busier) = (self.free & !held, self.busier_bank(value));
         let paired = self.free.partners() & RegisterSet::below(self.named);
         let mut best = (u32::MAX, None);
         for (class, least) in [
             (!paired & !busier, 0),
-            (!paired & busier, BUSIER_BANK),
             (paired & !busier, SPLITS_A_PAIR),
+            (!paired & busier, BUSIER_BANK),
             (paired & busier, SPLITS_A_PAIR + BUSIER_BANK),
         ] {
             let mut registers = (open & class).iter();
@@ -79,10 +77,14 @@ impl Allocator<'_> {
         })
     }
 
-    /// Even and odd registers lie in two banks, each of which gives one operand a cycle.
-    fn busier_bank(&self) -> RegisterSet {
-        match self.lean {
-            lean if lean.abs() <= BANK_TOLERANCE => RegisterSet::EMPTY,
+    /// The bank that the instructions which read `value` already read for their other sources.
+    fn busier_bank(&self, value: Value) -> RegisterSet {
+        let lean = |pair: &[Value; 2]| match pair.map(|rival| self.register_of(rival)) {
+            [a, b] if a == NOWHERE || b == NOWHERE || a % 2 != b % 2 => 0,
+            [a, _] => 1 - 2 * i32::from(a % 2),
+        };
+        match self.rivals.of(value).map(lean).sum() {
+            0 => RegisterSet::EMPTY,
             1.. => RegisterSet::EVEN,
             _ => !RegisterSet::EVEN,
         }
