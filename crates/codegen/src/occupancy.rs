@@ -10,6 +10,9 @@ const SCHEDULERS: u32 = 4;
 /// In lowered instructions.
 const SHORT_CALLEE: usize = 200;
 
+/// So many registers are worth spilling to stay within a step.
+const SQUEEZE: u32 = 3;
+
 const FEW_WARPS: u32 = 128 - abi::RESERVED_REGISTERS;
 
 /// How many registers a kernel may name, and how many it is wise to.
@@ -67,6 +70,14 @@ impl Budget {
             self.cap = self.cap.min(registers as u32);
         }
         self.predicates = self.predicates.min(predicates as u32);
+    }
+
+    /// The cap that keeps the largest block size possible, if `needed` is only just beyond it.
+    /// Half of all warps are then resident, and a few spills cost less than losing some.
+    pub fn nearly_met_cap(&self, needed: u32) -> Option<u32> {
+        let cap = abi::REGISTERS_PER_SM / abi::MAX_THREADS_PER_BLOCK - abi::RESERVED_REGISTERS;
+        let is_near = (cap - SQUEEZE..=cap + SQUEEZE).contains(&needed);
+        (is_near && cap < self.cap && !self.knows_block_size()).then_some(cap)
     }
 
     pub fn knows_block_size(&self) -> bool {

@@ -137,6 +137,17 @@ const PASSES: &[Pass] = &[
         schedule::relieve_blocks(&mut job.function, &job.structure, &mut job.budget, &mut demand);
         job.demand = Some(demand);
     }),
+    optional("squeeze", "spill a little rather than rule out the largest blocks", |job| {
+        let Some(demand) = job.take_demand() else { return };
+        let function = &job.function;
+        if let Some(cap) = job.budget.nearly_met_cap(demand.peak())
+            && !(function.follows_abi() || function.trades_registers)
+            && register_limits::check_room(function, cap).is_ok()
+        {
+            (job.budget.cap, job.budget.floor) = (cap, job.budget.floor.min(cap));
+        }
+        job.demand = Some(demand);
+    }),
     optional("hoist", "move invariants out of loops", |job| {
         let Some(demand) = job.take_demand() else { return };
         if !optimize::hoist_invariants(&mut job.function, &job.structure, job.budget, &demand) {

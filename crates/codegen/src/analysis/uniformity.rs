@@ -169,11 +169,11 @@ pub fn drops_the_lane(
 ) -> bool {
     let is_shift = inst.is(Opcode::Shf) && inst.mods == Mods::of(Right).with(High);
     let is_mask = inst.is(Opcode::Lop3) && inst.mods == Mods::of(Lut(truth_table::AND));
-    match operands.uses(inst) {
-        &[Operand::ZERO, count, word] if is_shift => {
+    match *operands.uses(inst) {
+        [Operand::ZERO, count, word] if is_shift => {
             count.as_imm().is_some_and(|count| (5..32).contains(&count)) && is_position(word)
         }
-        &[word, mask, Operand::ZERO] if is_mask => {
+        [word, mask, Operand::ZERO] if is_mask => {
             mask.as_imm().is_some_and(|mask| mask % abi::WARP_SIZE == 0) && is_position(word)
         }
         _ => false,
