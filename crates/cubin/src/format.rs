@@ -74,6 +74,7 @@ pub mod attribute {
     pub const ANNOTATIONS: u8 = 0x55;
     /// The kind of annotation that marks a spill or a refill.
     pub const SPILL_ANNOTATION: u32 = 1;
+    pub const BLOCKS_ARE_CLUSTERS: u8 = 0x5b;
     pub const ISA_VERSION: u8 = 0x5f;
 }
 

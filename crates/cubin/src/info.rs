@@ -113,6 +113,9 @@ pub fn kernel_records(
             out.words(attribute::PARAM, &[0, place, size]);
         }
     }
+    if kernel.blocks_are_clusters {
+        out.head(FLAG, attribute::BLOCKS_ARE_CLUSTERS, 0);
+    }
     if kernel.explicit_cluster {
         out.head(FLAG, attribute::EXPLICIT_CLUSTER, 0);
     }
@@ -183,6 +186,7 @@ pub fn apply_kernel_records(records: &[Record], kernel: &mut Kernel) -> Result<(
             (attribute::MAX_THREADS, &[x, y, z]) => kernel.max_threads = Some([x, y, z]),
             (attribute::REQUIRED_THREADS, &[x, y, z]) => kernel.required_threads = Some([x, y, z]),
             (attribute::CLUSTER_SHAPE, &[x, y, z]) => kernel.cluster_shape = Some([x, y, z]),
+            (attribute::BLOCKS_ARE_CLUSTERS, _) => kernel.blocks_are_clusters = true,
             (attribute::EXPLICIT_CLUSTER, _) => kernel.explicit_cluster = true,
             (attribute::MAX_CLUSTER_RANK, &[rank]) => kernel.max_cluster_rank = Some(rank),
             (attribute::MAX_REGISTERS, &[cap]) if cap < NO_REGISTER_CAP => {

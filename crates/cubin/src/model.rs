@@ -107,6 +107,8 @@ pub struct Kernel {
     pub cluster_shape: Option<[u32; 3]>,
     /// `.explicitcluster`
     pub explicit_cluster: bool,
+    /// `.blocksareclusters`: a launch counts its grid in clusters.
+    pub blocks_are_clusters: bool,
     /// Written, but not read back: the code itself shows them.
     pub uses: Uses,
     /// `.maxclusterrank`

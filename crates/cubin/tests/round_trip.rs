@@ -54,6 +54,7 @@ fn rich_module() -> Module {
         required_threads: Some([32, 1, 1]),
         cluster_shape: Some([2, 1, 1]),
         explicit_cluster: true,
+        blocks_are_clusters: true,
         max_cluster_rank: Some(4),
         indirect_calls: vec!["#fd".into()],
         ..kernel("second")

@@ -176,6 +176,9 @@ impl Device {
             fail!(Launch, "the module has no kernel '{}'", launch.kernel);
         };
         let kernel = &self.module.kernels[index];
+        let unit = kernel.cluster_shape.filter(|_| kernel.blocks_are_clusters).unwrap_or([1; 3]);
+        let grid = [0, 1, 2].map(|axis| launch.grid[axis].saturating_mul(unit[axis]));
+        let launch = &Launch { grid, ..launch.clone() };
         check(kernel, launch)?;
         self.launches += 1;
         let driver_bank = self.driver_bank_contents(kernel, launch);
@@ -216,6 +219,7 @@ impl Device {
         put(abi::ENV_REGISTERS, &[0; 32]);
         put(abi::CONSTANT_BASE, &pair(self.user_bank));
         put(abi::NSMID, &[MULTIPROCESSORS]);
+        put(abi::MOST_SHARED_SIZE, &[abi::SHARED_BYTES_PER_SM]);
         put(abi::RESERVED_SHARED_SIZE, &[abi::RESERVED_SHARED_BYTES]);
         let explicit = launch.cluster.or(kernel.cluster_shape);
         let cluster = explicit.unwrap_or([1; 3]);

@@ -6,6 +6,7 @@
 //! relative. They show what is safe, not what the silicon needs.
 
 use sass::mods::{MmaShape, Sparse};
+use sass::sm90::effects::is_warpgroup_product;
 use sass::{Control, Instruction, Opcode, Operand, OperandKind};
 
 use crate::registers::{Register, RegisterSet};
@@ -143,10 +144,6 @@ pub fn unit(instruction: &Instruction) -> Unit {
             Variable(Queue::Other)
         }
     }
-}
-
-pub fn is_warpgroup_product(opcode: Opcode) -> bool {
-    matches!(opcode, Opcode::Hgmma | Opcode::Qgmma | Opcode::Igmma | Opcode::Bgmma)
 }
 
 /// The results that are there once the sources are read: whether a generic atomic was possible.

@@ -5,9 +5,9 @@
 //! reaches a multiplication only across a `WARPGROUP.ARRIVE`.
 
 use sass::mods::EndsGroup;
+use sass::sm90::effects::is_warpgroup_product;
 use sass::{Instruction, Opcode, OperandKind};
 
-use crate::latency::is_warpgroup_product;
 use crate::registers::RegisterSet;
 
 /// `WARPGROUP.DEPBAR` can let fewer groups than this go on.
@@ -42,6 +42,9 @@ impl Products {
     ) -> Result<(), String> {
         let (reads, writes) = (reads.general_only(), writes.general_only());
         let is_product = is_warpgroup_product(instruction.opcode);
+        if is_product && instruction.control.wait_mask != 0 {
+            return Err("waits for a scoreboard, which only a NOP before it may do".to_owned());
+        }
         let (taken, replaced) =
             if is_product { (reads - writes, RegisterSet::default()) } else { (reads, writes) };
         for old in &self.running {

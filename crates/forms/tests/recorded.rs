@@ -40,3 +40,11 @@ fn the_emulator_runs_what_only_ptxas_writes() {
     let matches = command().get_matches_from(words.into_iter().chain(ptxas.to_str()));
     assert_eq!(run(&matches), Ok(true));
 }
+
+#[test]
+fn the_table_of_supported_ptx_has_every_instruction() {
+    let page = support_table(&all_forms());
+    let names = ptx::Opcode::all().iter().map(|opcode| opcode.name());
+    let missing: Vec<_> = names.filter(|name| !page.contains(&format!("`{name}`"))).collect();
+    assert_eq!(missing, [""; 0]);
+}

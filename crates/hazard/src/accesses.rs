@@ -45,7 +45,9 @@ impl Accesses {
         for (index, &result) in instruction.dsts.iter().enumerate() {
             insert(&mut all.writes, result, sm90::dst_width(opcode, mods, index));
         }
-        if latency::is_warpgroup_product(opcode) && register(instruction.srcs[0], 0).is_some() {
+        if sass::sm90::effects::is_warpgroup_product(opcode)
+            && register(instruction.srcs[0], 0).is_some()
+        {
             // With A in registers, the first of the two descriptors means nothing.
             let mut unused = RegisterSet::default();
             insert(&mut unused, instruction.srcs[1], 2);

@@ -162,6 +162,10 @@ impl<'s> Device<'s> {
         };
         let shared = self.place_shared(launch.dynamic_shared_bytes)?;
         let kernel = &self.module[id];
+        let ptx::Directives { reqnctapercluster, blocksareclusters, .. } = kernel.directives;
+        let unit = reqnctapercluster.filter(|_| blocksareclusters).unwrap_or([1; 3]);
+        let grid = [0, 1, 2].map(|axis| launch.grid[axis].saturating_mul(unit[axis]));
+        let launch = &Launch { grid, ..launch.clone() };
         check(kernel, launch)?;
         let (mut params, mut param_addresses) = (Arena::new(Space::Param, false), Vec::new());
         for (param, bytes) in kernel.locals.iter().zip(launch.args) {

@@ -148,8 +148,7 @@ impl Lowerer<'_> {
         let mut result = [Operand::UNDEF; 4];
         let result = &mut result[..(ty.bits() * s.modifiers.vector()).div_ceil(32) as usize];
         let is_widened = operation == Operation::Add && s.modifiers.has(ptx::Flag::AccF32);
-        let mods = strong(ptx::Scope::Sys)
-            .with(if is_widened { AtomOp::AddInF32 } else { atom_op(operation) })
+        let mods = Mods::of(if is_widened { AtomOp::AddInF32 } else { atom_op(operation) })
             .with(atom_type(operation, ty, result.len()))
             .with(mods::Addressing::UniformPlus64);
         self.fresh_results(result);

@@ -45,12 +45,6 @@ pub fn lower_kernel(
 ) -> Result<Kernel, Diagnostic> {
     let kernel = &module[id];
     let directives = &kernel.directives;
-    if directives.blocksareclusters {
-        return Err(Diagnostic::error(
-            kernel.span,
-            "Directive '.blocksareclusters' is not supported",
-        ));
-    }
     let graph = CallGraph::new(module, layout.plan(), id);
     shared::check_alignment(module, &graph)?;
     let mut info = cubin::Kernel {
@@ -61,6 +55,7 @@ pub fn lower_kernel(
         required_threads: directives.reqntid,
         cluster_shape: directives.reqnctapercluster,
         explicit_cluster: directives.explicitcluster,
+        blocks_are_clusters: directives.blocksareclusters,
         max_cluster_rank: directives.maxclusterrank,
         max_registers: directives.maxnreg,
         ..cubin::Kernel::default()

@@ -80,8 +80,11 @@ impl Lowerer<'_> {
             Ptx::Pm(_) | Ptx::Pm64(_) => {
                 return Err("The performance counters %pm0 to %pm7 are not supported".to_owned());
             }
-            Ptx::AggrSmemSize
-            | Ptx::ReservedSmemOffsetBegin
+            Ptx::AggrSmemSize => {
+                let size = b.special(SpecialReg::SharedSize);
+                b.extreme(true, false, size, launch_value(abi::MOST_SHARED_SIZE, 0))
+            }
+            Ptx::ReservedSmemOffsetBegin
             | Ptx::ReservedSmemOffsetEnd
             | Ptx::ReservedSmemOffsetCap
             | Ptx::ReservedSmemOffset(_) => {

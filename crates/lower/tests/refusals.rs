@@ -68,7 +68,9 @@ fn memory_limits() {
 
 #[test]
 fn unsupported_instructions() {
-    assert_refused(".entry k() {\ncp.async.wait_all; }", 2, &["'cp.async.wait_all'"]);
+    let reading = |special| format!(".entry k() {{ .reg .b32 r;\nmov.u32 r, {special}; }}");
+    assert_refused(&reading("%pm0"), 2, &["%pm0", "not supported"]);
+    assert_refused(&reading("%reserved_smem_offset_end"), 2, &["reserved shared memory"]);
 }
 
 #[test]

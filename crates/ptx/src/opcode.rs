@@ -218,6 +218,10 @@ words! {
 }
 
 impl Opcode {
+    pub const fn all() -> &'static [Self] {
+        Self::ALL
+    }
+
     /// Whether it reads, writes or queries a texture or a surface.
     pub const fn takes_handle(self) -> bool {
         Self::Tex as u8 <= self as u8 && self as u8 <= Self::Sured as u8

@@ -6,7 +6,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use sass::mods::Scope;
-use sass::sm90::effects::{File, Register, Touch};
+use sass::sm90::effects::{File, Register, Touch, is_warpgroup_product};
 use sass::sm90::timing::Pipe;
 use sass::sm90::{self, abi};
 use sass::{Opcode, OperandKind};
@@ -90,7 +90,22 @@ pub fn assign(steps: &mut [Step], has_control: &[bool]) -> Result<(), Fault> {
             }
         }
     }
+    hand_waits_to_nops(steps);
     Ok(())
+}
+
+/// A warpgroup's product may not wait, so a `NOP` before it does.
+fn hand_waits_to_nops(steps: &mut [Step]) {
+    for index in 1..steps.len() {
+        let [before, step] = &mut steps[index - 1..=index] else { continue };
+        if is_warpgroup_product(step.instruction.opcode)
+            && before.instruction.opcode == Opcode::Nop
+            && !step.is_target
+        {
+            before.instruction.control.wait_mask |=
+                std::mem::take(&mut step.instruction.control.wait_mask);
+        }
+    }
 }
 
 fn deal(steps: &mut [Step], has_control: &[bool]) -> Result<(), Fault> {

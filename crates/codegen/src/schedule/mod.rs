@@ -45,7 +45,11 @@ pub fn schedule_values(
     let (needed, liveness) = (demand.peak(), demand.liveness);
     let limits = limits_at_entry(function, budget.cap);
     let mut graph = graph_of_values(function, structure, &liveness);
-    let target = for_values(step_for(budget, needed));
+    // Wide tuples leave wider gaps, and at the last step a miss is a spill.
+    let is_tight = budget.cap + abi::RESERVED_REGISTERS == abi::MAX_REGISTERS
+        && needed + needed / 16 > budget.cap;
+    let target =
+        for_values(step_for(budget, needed)) - if is_tight { 2 * ALIGNMENT_MARGIN } else { 0 };
     let mut pressure = Pressure::new(function, [target, abi::PREDICATES as u32 - 1]);
 
     let mut scheduler = ListScheduler::default();

@@ -99,6 +99,8 @@ pub const CONSTANT_BASE: u16 = 0xd0;
 pub const NSMID: u16 = 0x10c;
 /// In bank 0: what `SR_SMEMSZ` counts beyond `%total_smem_size`.
 pub const RESERVED_SHARED_SIZE: u16 = 0x114;
+/// In bank 0: the limit of `%aggr_smem_size`.
+pub const MOST_SHARED_SIZE: u16 = 0x13c;
 /// In bank 0: `%is_explicit_cluster`.
 pub const IS_EXPLICIT_CLUSTER: u16 = 0x140;
 /// In bank 0: `%cluster_nctaid`, x, y and z.

@@ -123,3 +123,7 @@ pub fn falls_through(instruction: &Instruction) -> bool {
         Some(_) => may_fail(&instruction.guard) || instruction.srcs.iter().any(may_fail),
     }
 }
+
+pub fn is_warpgroup_product(opcode: Opcode) -> bool {
+    matches!(opcode, Opcode::Hgmma | Opcode::Qgmma | Opcode::Igmma | Opcode::Bgmma)
+}
