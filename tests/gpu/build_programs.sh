@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds programs with `warpsmith nvcc`, edits them on the way, and runs them on a Hopper GPU.
 # Usage: build_programs.sh WARPSMITH. NVIDIA's nvcc must be on the PATH.
+# With clang++-22 there too, three programs are also built through clang.
 set -euo pipefail
 warpsmith=$(realpath "$1")
 here=$(realpath "$(dirname "$0")")
@@ -38,13 +39,36 @@ thrust() {
     "$warpsmith" nvcc -arch=sm_90 "$here/thrust_sort.cu" -o app && ./app
 }
 
+separate() {
+    "$warpsmith" nvcc -arch=sm_90 -rdc=true "$here"/separate/*.cu -o app && ./app
+}
+
+separate_in_steps() {
+    "$warpsmith" nvcc -arch=sm_90 -dc "$here"/separate/*.cu
+    "$warpsmith" nvcc -lib steps.o -o libsteps.a
+    "$warpsmith" nvcc -arch=sm_90 -dlink main.o -L. -lsteps -o linked.o
+    "$warpsmith" nvcc -arch=sm_90 linked.o main.o -L. -lsteps -o app && ./app
+}
+
+native() {
+    "$warpsmith" nvcc -arch=native "$example" -o app && ./app
+}
+
 declare -A wanted=(
     [ptx_edit]="12289 20481" [sass_edit]=20481 [saved_log]=20481 [under_exec]=12289
-    [thrust]="sorted 499500"
+    [thrust]="sorted 499500" [separate]="111 1110" [separate_in_steps]="111 1110" [native]=12289
 )
+if command -v clang++-22 >/dev/null; then
+    for name in native thrust separate_in_steps; do
+        wanted[clang:$name]=${wanted[$name]}
+    done
+else
+    echo "skipped: clang's programs need clang++-22"
+fi
 for name in "${!wanted[@]}"; do
     mkdir "$scratch/$name"
-    (cd "$scratch/$name" && "$name" >out 2>errors) &
+    [[ $name == clang:* ]] && front_end=clang || front_end=nvidia
+    (cd "$scratch/$name" && WARPSMITH_FRONT_END=$front_end "${name#clang:}" >out 2>errors) &
 done
 wait
 failed=0

@@ -42,18 +42,31 @@ fn describe(driver: &Driver, device: c_int) -> Result<(String, c_int)> {
     Ok((name.into_owned(), 10 * major + minor))
 }
 
+fn devices(driver: &Driver) -> Result<Vec<c_int>> {
+    let mut count = 0;
+    // SAFETY: the pointer is to a local.
+    driver.check("count the GPUs", unsafe { (driver.device_count)(&mut count) })?;
+    let device = |ordinal| {
+        let mut device = 0;
+        // SAFETY: the pointer is to a local.
+        driver.check("find a GPU", unsafe { (driver.device)(&mut device, ordinal) })?;
+        Ok(device)
+    };
+    (0..count).map(device).collect()
+}
+
+/// The architecture of each GPU, as a number such as 90.
+pub fn architectures() -> Result<Vec<u32>> {
+    let driver = Driver::get()?;
+    devices(driver)?.into_iter().map(|it| Ok(describe(driver, it)?.1.unsigned_abs())).collect()
+}
+
 impl Gpu {
     /// Opens the first GPU of the architecture `sm`, such as 90.
     pub fn open(sm: u16) -> Result<Self> {
         let driver = Driver::get()?;
-        let mut count = 0;
-        // SAFETY: the pointer is to a local.
-        driver.check("count the GPUs", unsafe { (driver.device_count)(&mut count) })?;
         let mut refusal = "the CUDA driver finds no GPU".to_owned();
-        for ordinal in 0..count {
-            let mut device = 0;
-            // SAFETY: the pointer is to a local.
-            driver.check("find a GPU", unsafe { (driver.device)(&mut device, ordinal) })?;
+        for device in devices(driver)? {
             match describe(driver, device)? {
                 (name, found) if found == sm.into() => return Self::create(driver, device, name),
                 (name, found) => refusal = format!("the {name} is sm_{found}, not sm_{sm}"),

@@ -11,7 +11,7 @@ mod driver;
 mod module;
 mod tensor_map;
 
-pub use context::{Gpu, Memory};
+pub use context::{Gpu, Memory, architectures};
 pub use module::{Launch, Module};
 
 /// What the driver refused, or why there is no driver.

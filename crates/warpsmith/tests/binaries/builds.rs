@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
 
 use testkit::{cuda_tool, has_program, shared_folder};
 
@@ -137,7 +136,7 @@ fn a_log_of_cuda_10_is_replayed_from_ptxas_on() {
 }
 
 /// A folder whose toolkit is NVIDIA's.
-fn with_nvidias() -> Option<Folder> {
+pub fn with_nvidias() -> Option<Folder> {
     let nvcc = cuda_tool("nvcc").filter(|_| has_program("g++"))?;
     let folder = Folder::new();
     symlink(nvcc.ancestors().nth(2).unwrap(), folder.path("cuda")).unwrap();
@@ -148,7 +147,7 @@ fn with_nvidias() -> Option<Folder> {
 fn an_edit_of_ptx_reaches_the_program_through_awkward_paths() {
     let Some(folder) = with_nvidias() else { return };
     let (source, keep, program) = ("é $x 'y\"z.cu", "k \"d $é", "o\"u t");
-    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/2mm.cu");
+    let example = crate::repository().join("examples/2mm.cu");
     folder.write(source, fs::read(example).unwrap());
     let succeeds = |options, paths: &[&str]| {
         let outcome = outcome(folder.command(PROGRAM, options).args(paths));

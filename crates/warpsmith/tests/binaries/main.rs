@@ -3,13 +3,17 @@
 mod asm;
 mod builds;
 mod check;
+mod clang;
 mod cuobjdump;
 mod damage;
 mod diff;
 mod fatbinary;
+mod help;
 mod inspect;
 mod nvdisasm;
 mod oracle;
+mod projects;
+mod targets;
 mod toolkit;
 
 use std::ffi::OsStr;
@@ -62,6 +66,12 @@ impl Folder {
 
     fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Copies a file of the repository here, under its own name.
+    fn take(&self, path: &str) {
+        let name = path.rsplit('/').next().unwrap();
+        self.write(name, fs::read(repository().join(path)).unwrap());
     }
 
     fn script(&self, name: &str, body: &str) {
@@ -127,6 +137,10 @@ impl Folder {
             true
         }
     }
+}
+
+fn repository() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
 fn outcome(command: &mut Command) -> Outcome {

@@ -66,3 +66,11 @@ fn the_link_step_refuses_relocatable_code() {
         folder.refused(&format!("{link} k.o {input}"), 255, "cannot link device code");
     }
 }
+
+#[test]
+fn an_sccache_server_may_call_ptxas_by_our_own_name() {
+    let folder = Folder::new();
+    folder.ok("-arch=sm_90 k.ptx -o remote.cubin");
+    assert_eq!(folder.read("remote.cubin"), folder.read("k.cubin"));
+    folder.refused("-arch=sm_90", 2, "there is no command");
+}

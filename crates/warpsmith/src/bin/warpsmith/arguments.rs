@@ -173,3 +173,17 @@ pub fn describe<Action>(spec: &Spec<Action>) -> String {
         help => format!("  {names}\n        {help}\n"),
     }
 }
+
+/// An option as a shell completes it, by its long name.
+pub fn completion<Action>(spec: &Spec<Action>) -> clap::Arg {
+    let option = clap::Arg::new(spec.long).long(spec.long).help(spec.help);
+    let is_word =
+        |text: &str| text.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it));
+    match spec.value {
+        "" => option.action(clap::ArgAction::SetTrue),
+        choices if choices.contains('|') && choices.split('|').all(is_word) => {
+            option.value_parser(Vec::from_iter(choices.split('|')))
+        }
+        _ => option,
+    }
+}

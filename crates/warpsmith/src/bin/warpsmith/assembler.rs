@@ -21,12 +21,16 @@ Example:
   warpsmith asm --recompute kernel.sass -o edited.cubin";
 
 pub fn run(arguments: Vec<OsString>) -> i32 {
+    commands::run(command(), arguments, work)
+}
+
+pub fn command() -> clap::Command {
     let input = Arg::new("input")
         .value_name("FILE")
         .required(true)
         .help("The text, or with --dump the cubin; - for standard input");
     let output = option("output", "FILE", "Where to write [default with --dump: standard output]");
-    let command = commands::command("asm")
+    commands::command("asm")
         .about("Turn a cubin into text that can be edited, and the text back into a cubin")
         .after_help(EXAMPLE)
         .arg(input.value_parser(value_parser!(PathBuf)))
@@ -40,8 +44,7 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
             "recompute",
             "Fill in missing stalls and scoreboards, and strengthen those that are too weak",
         ))
-        .arg(switch("no-check", "Skip the checks for hazards and for the register count"));
-    commands::run(command, arguments, work)
+        .arg(switch("no-check", "Skip the checks for hazards and for the register count"))
 }
 
 fn work(matches: &ArgMatches) -> Result<i32, Failure> {

@@ -6,6 +6,7 @@ mod arguments;
 mod assembler;
 mod binaries;
 mod commands;
+mod completions;
 mod cuobjdump;
 mod examine;
 mod fatbinary;
@@ -58,8 +59,9 @@ Commands:
   run        Launch a kernel on the GPU, or in an emulator if there is none
   verify     Check that compiled code computes what its PTX means
 
-Example:
+Examples:
   warpsmith ptxas -arch=sm_90 kernel.ptx -o kernel.cubin
+  source <(warpsmith completions bash)
 
 A command named after a tool of NVIDIA's takes that tool's options, and also runs
 through a link of that name to this program.
@@ -100,14 +102,25 @@ fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         "toolkit" => toolkit::run(arguments.collect()),
         name @ ("inspect" | "check" | "diff") => examine::run(name, arguments.collect()),
         name @ ("run" | "verify") => kernels::run(name, arguments.collect()),
+        "completions" => completions::run(arguments.collect()),
         "asm" => assembler::run(arguments.collect()),
         "" | "help" | "--help" | "-h" => print(USAGE),
         "--version" | "-V" => print(&format!("warpsmith {VERSION}\n")),
-        unknown => {
-            complain(&format!("warpsmith: there is no command {unknown:?}\n\n{USAGE}"));
-            2
+        option if option.starts_with('-') => {
+            // sccache's build servers follow the link named ptxas, and so call us by our own name.
+            let arguments = Vec::from_iter([command.clone()].into_iter().chain(arguments));
+            match arguments.iter().any(|word| word.as_encoded_bytes().ends_with(b".ptx")) {
+                true => ptxas::run(arguments),
+                false => refuse(option),
+            }
         }
+        unknown => refuse(unknown),
     }
+}
+
+fn refuse(command: &str) -> i32 {
+    complain(&format!("warpsmith: there is no command {command:?}\n\n{USAGE}"));
+    commands::BAD_INPUT
 }
 
 /// The command that takes the place of NVIDIA's tool of this name.

@@ -64,6 +64,10 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
     })
 }
 
+pub fn names() -> impl Iterator<Item = clap::Arg> {
+    TABLE.iter().map(arguments::completion)
+}
+
 /// Turns `-Ldir` and `-lname` into two words.
 fn unglue(word: OsString) -> Vec<OsString> {
     match word.to_str().and_then(|text| text.split_at_checked(2)) {

@@ -3,7 +3,7 @@
 mod attributes;
 mod code;
 mod dump;
-mod options;
+pub mod options;
 mod parts;
 mod sections;
 

@@ -73,6 +73,10 @@ const TABLE: &[Spec<Action>] = table! {
     "version" "V" "" "Print the version." => Action::Version;
 };
 
+pub fn names() -> impl Iterator<Item = clap::Arg> {
+    TABLE.iter().map(arguments::completion)
+}
+
 pub fn help() -> String {
     let options: String = TABLE.iter().map(arguments::describe).collect();
     format!(

@@ -1,6 +1,6 @@
 //! `warpsmith inspect`, `check` and `diff`: the commands that work from a report on a binary.
 
-mod options;
+pub mod options;
 mod sources;
 
 use std::ffi::OsString;

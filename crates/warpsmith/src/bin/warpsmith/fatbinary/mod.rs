@@ -1,7 +1,7 @@
 //! `warpsmith fatbinary`: bundles cubins and PTX as NVIDIA's fatbinary does, and reworks bundles.
 
 mod c_file;
-mod options;
+pub mod options;
 
 use std::ffi::OsString;
 

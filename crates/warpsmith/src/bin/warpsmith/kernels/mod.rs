@@ -1,7 +1,7 @@
 //! `warpsmith run` and `warpsmith verify`: the commands that launch kernels.
 
 mod bisect;
-mod options;
+pub mod options;
 mod program;
 mod run;
 mod runner;

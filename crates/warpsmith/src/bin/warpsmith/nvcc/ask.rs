@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::log::Log;
 use super::options::Request;
-use super::refusal;
+use super::{dependencies, refusal};
 use crate::binaries::shown;
 use crate::commands::Failure;
 use crate::complain;
@@ -57,5 +57,6 @@ pub fn plan(
             disguises.iter().find_map(|(mask, path)| Some(before(mask)?.to_owned() + path));
         undone.into_iter().for_each(|path| *word = path);
     }
+    dependencies::complete(&mut log.steps, request);
     Ok(log)
 }

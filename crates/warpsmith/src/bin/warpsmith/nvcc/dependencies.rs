@@ -19,14 +19,20 @@ pub fn complete(steps: &mut [Step], request: &Request) {
             let object = format!("{}.o", source.rsplit_once('.').map_or(source, |(stem, _)| stem));
             let folder =
                 request.output_folder.as_ref().map_or(String::new(), |it| format!("{it}/"));
-            let output = escaped(&(folder + request.output.as_ref().unwrap_or(&object)));
-            step.arguments.push(request.rule_target.clone().unwrap_or(output));
-            step.arguments.extend(request.rule_switches.iter().map(|&it| it.to_owned()));
-            step.arguments.extend(preprocessed.drain(..).map(|(_, path)| path));
+            let output = folder + request.output.as_ref().unwrap_or(&object);
+            let files = preprocessed.drain(..).map(|(_, path)| path).collect();
+            step.arguments = arguments(request, &output, files);
         } else if let ([.., source, option, path], true) = (&step.arguments[..], step.has("-E")) {
             preprocessed.extend((option == "-o").then(|| (source.clone(), path.clone())));
         }
     }
+}
+
+/// The arguments for a rule that makes `output`, unless `-MT` names another target.
+pub fn arguments(request: &Request, output: &str, preprocessed: Vec<String>) -> Vec<String> {
+    let target = request.rule_target.clone().unwrap_or_else(|| escaped(output));
+    let switches = request.rule_switches.iter().map(|&switch| switch.to_owned());
+    [target].into_iter().chain(switches).chain(preprocessed).collect()
 }
 
 fn escaped(path: &str) -> String {

@@ -167,6 +167,7 @@ impl Run<'_> {
         let role = match &step.tool {
             Tool::Warpsmith(_) if is_foreign => " (NVIDIA's)",
             Tool::Program(_) if step.has("-E") => " -E",
+            Tool::Program(_) if step.has("-S") => " -S",
             Tool::Program(_) if step.has("-c") && step.stdin.is_none() => " -c",
             _ => "",
         };

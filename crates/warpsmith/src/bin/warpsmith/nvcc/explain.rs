@@ -3,6 +3,7 @@
 use fatbin::{Arch, Kind, Verdict};
 
 use super::step::Step;
+use crate::toolkit::fallback;
 
 const GPUS: [(u32, &str); 9] = [
     (75, "T4, RTX 20"),
@@ -30,8 +31,8 @@ pub fn text(steps: &[Step]) -> Result<String, String> {
         images(bundler.ok_or("this command makes no fatbin, so there is nothing to explain")?);
     let mut text = "The result will hold:\n".to_owned();
     for &(kind, arch) in &images {
-        let maker = match (kind, arch.number) {
-            (Kind::Cubin, 90) => ", from warpsmith",
+        let maker = match (kind, fallback::is_ours(arch)) {
+            (Kind::Cubin, true) => ", from warpsmith",
             (Kind::Cubin, _) => ", from NVIDIA's ptxas",
             _ => "",
         };

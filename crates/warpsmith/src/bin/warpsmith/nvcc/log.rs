@@ -73,7 +73,7 @@ impl Log {
 }
 
 /// Splits a line as a shell does, but expands nothing.
-fn words(line: &str) -> Result<Vec<String>, String> {
+pub fn words(line: &str) -> Result<Vec<String>, String> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut characters = line.chars().peekable();
     while let Some(character) = characters.next() {

@@ -1,12 +1,13 @@
-//! `warpsmith nvcc`: nvcc's own plan for a build, run with our tools in the place of NVIDIA's.
+//! `warpsmith nvcc`: a plan from NVIDIA's nvcc, or our own for clang, run with our tools.
 
 mod ask;
+mod clang;
 mod dependencies;
 mod execute;
 mod explain;
 mod graph;
 mod log;
-mod options;
+pub mod options;
 mod plan;
 pub mod resume;
 mod step;
@@ -15,13 +16,14 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::binaries::shown;
 use crate::commands::Failure;
-use crate::toolkit::{self, fallback, find};
-use crate::{complain, interrupts, print};
+use crate::toolkit::find::{self, FrontEnd};
+use crate::toolkit::{self, fallback};
+use crate::{arguments, complain, interrupts, print};
 use options::{Request, Stage};
 use plan::Plan;
 pub use plan::digest;
@@ -50,24 +52,36 @@ fn refusal(why: String) -> Failure {
 }
 
 fn build(request: &Request) -> Result<i32, Failure> {
-    let nvcc = find::nvcc().ok_or(refusal(find::NOT_FOUND.to_owned()))?;
+    let nvcc = nvidias_nvcc(request).map_err(refusal)?;
     let scratch = tempfile::TempDir::with_prefix("warpsmith-")
         .map_err(|error| refusal(format!("cannot make a temporary folder: {error}")))?;
     let folder = request.keep_folder.as_deref().filter(|_| request.keeps);
     let alias = folder.map(alias_for).transpose().map_err(refusal)?.flatten();
     let kept = alias.as_deref().or(folder);
-    let mut log = ask::plan(&nvcc, request, kept, scratch.path())?;
+    let log = match &nvcc {
+        Some(nvcc) => ask::plan(nvcc, request, kept, scratch.path())?,
+        None => {
+            let options = clang::options::Options::parse(&request.words).map_err(refusal)?;
+            if options.wants_version {
+                return Ok(print(&arguments::banner("nvcc", "driver for clang")));
+            }
+            let scratch = scratch.path().to_string_lossy();
+            let folder = if request.keeps { kept } else { Some(&*scratch) };
+            clang::plan(request, &options, folder).map_err(refusal)?
+        }
+    };
     if request.explains {
         return Ok(print(&explain::text(&log.steps).map_err(refusal)?));
     }
     let has_device_code =
         |step: &Step| step.name() == "cicc" || matches!(step.tool, Tool::Warpsmith(_));
-    if request.stop_after.is_none() && !log.steps.iter().any(has_device_code) {
+    if let Some(nvcc) = nvcc.filter(|_| request.stop_after.is_none())
+        && !log.steps.iter().any(has_device_code)
+    {
         drop(scratch);
         return Err(refusal(hand_over(&nvcc, request)));
     }
     complain(&log.remarks);
-    dependencies::complete(&mut log.steps, request);
     let (steps, editable) = with_detours(log.steps, request, kept);
     require_distinct_outputs(&steps).map_err(refusal)?;
     if request.is_dry_run || request.manner.verbose {
@@ -94,6 +108,15 @@ fn build(request: &Request) -> Result<i32, Failure> {
         return Ok(print(&format!("Stopped. You can edit:\n{files}Then run: {resume}\n")));
     }
     Ok(0)
+}
+
+/// None if clang is to read the C++.
+fn nvidias_nvcc(request: &Request) -> Result<Option<PathBuf>, String> {
+    match request.front_end.or(FrontEnd::from_environment()?) {
+        Some(FrontEnd::Clang) => Ok(None),
+        Some(FrontEnd::Nvidia) => find::nvcc().map(Some).ok_or_else(find::no_nvcc),
+        None => Ok(find::nvcc()),
+    }
 }
 
 /// NVIDIA's front end writes the folder's name into C unescaped. So an awkward one gets a link.

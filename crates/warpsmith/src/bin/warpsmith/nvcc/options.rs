@@ -1,19 +1,24 @@
 //! Takes our own options from an nvcc command line, and notes those of nvcc's that concern us.
 //!
-//! All else is left to NVIDIA's nvcc, which so decides what each option means.
+//! All else is left to NVIDIA's nvcc, or to the planner for clang.
 
 use std::ffi::OsString;
 
+use clap::Arg;
+
 use super::execute::Manner;
+use crate::commands::{option, switch};
+use crate::toolkit::find::FrontEnd;
 
 pub const HELP: &str = "\
-Build CUDA C++ with nvcc's command line, NVIDIA's front end and warpsmith's assembler
+Build CUDA C++ with nvcc's command line, a front end, and warpsmith's assembler
 
 Usage: warpsmith nvcc [OPTIONS] [nvcc's options] FILE...
 
 Options:
   --stop-after ptx|sass  Leave these files in --keep-dir to be edited; see `warpsmith resume`
   --ptx-hook COMMAND     Pipe each PTX file through this shell command
+  --front-end NAME       nvidia or clang [default: $WARPSMITH_FRONT_END, or the first that is found]
   --explain              Say what the result will hold and which GPUs will run it; build nothing
   --timing               Show each tool's share of the time
   -t, --threads N        Steps to run at once [default: one for each core, or 1 under make]
@@ -22,6 +27,18 @@ Examples:
   warpsmith nvcc -arch=sm_90 app.cu -o app
   warpsmith nvcc -arch=sm_90 app.cu -o app --stop-after ptx --keep-dir build
 ";
+
+/// For a shell to complete.
+pub fn names() -> impl Iterator<Item = Arg> {
+    let choices = [
+        option("stop-after", "STAGE", "").value_parser(["ptx", "sass"]),
+        option("front-end", "NAME", "").value_parser(["nvidia", "clang"]),
+    ];
+    let options = ["ptx-hook", "threads", "keep-dir"].map(|name| option(name, "VALUE", ""));
+    let switches =
+        ["explain", "timing", "keep", "dryrun", "verbose", "help"].map(|name| switch(name, ""));
+    choices.into_iter().chain(options).chain(switches).chain(super::clang::options::names())
+}
 
 /// nvcc's options whose value may be the next word, and may look like an option.
 const TAKES_ANYTHING: &str = "-Xcompiler --compiler-options -Xlinker --linker-options -Xarchive \
@@ -36,8 +53,9 @@ pub enum Stage {
 
 #[derive(Default)]
 pub struct Request {
-    /// For NVIDIA's nvcc.
+    /// nvcc's own.
     pub words: Vec<String>,
+    pub front_end: Option<FrontEnd>,
     pub wants_help: bool,
     pub stop_after: Option<Stage>,
     pub hook: Option<String>,
@@ -78,6 +96,7 @@ impl Request {
                     });
                 }
                 "--ptx-hook" => request.hook = Some(value()?),
+                "--front-end" => request.front_end = Some(FrontEnd::parse(&value()?)?),
                 "--explain" => request.explains = true,
                 "--timing" => request.manner.timing = true,
                 "--time" | "-time" => return Err(format!("{name} is not supported; use --timing")),
@@ -115,9 +134,10 @@ impl Request {
             "-o" | "--output-file" => return Some(&mut self.output),
             "-odir" | "--output-directory" => return Some(&mut self.output_folder),
             "-MT" | "--dependency-target-name" => return Some(&mut self.rule_target),
-            "-MMD" | "--generate-nonsystem-dependencies-with-compile" => {
-                self.rule_switches.push("-MMD")
-            }
+            "-MM"
+            | "--generate-nonsystem-dependencies"
+            | "-MMD"
+            | "--generate-nonsystem-dependencies-with-compile" => self.rule_switches.push("-MMD"),
             "-MP" | "--generate-dependency-targets" => self.rule_switches.push("-MP"),
             _ => {}
         }

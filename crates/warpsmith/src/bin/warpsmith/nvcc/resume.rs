@@ -15,8 +15,12 @@ use crate::commands::{self, Failure, option, switch};
 use crate::{interrupts, print};
 
 pub fn run(arguments: Vec<OsString>) -> i32 {
+    commands::run(command(), arguments, work)
+}
+
+pub fn command() -> clap::Command {
     let from = Arg::new("from").value_name("DIR|LOG").required(true);
-    let command = commands::command("resume")
+    commands::command("resume")
         .about("Finish a build that was stopped, redoing only what depends on edited files")
         .args([
             from.value_parser(value_parser!(PathBuf))
@@ -31,8 +35,7 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
              nvcc --keep -arch=sm_90 app.cu -o app\n  \
              nvcc --keep -arch=sm_90 app.cu -o app -dryrun 2> app.log\n  \
              $EDITOR app.ptx && warpsmith resume app.log",
-        );
-    commands::run(command, arguments, work)
+        )
 }
 
 fn work(matches: &ArgMatches) -> Result<i32, Failure> {

@@ -105,8 +105,8 @@ impl Step {
 
     /// The PTX that it writes.
     pub fn ptx(&self) -> Option<&str> {
-        self.value("-o")
-            .filter(|_| self.name() == "cicc" && !self.has("--emit-optix-ir") && !self.has("-lto"))
+        let is_cicc = self.name() == "cicc" && !self.has("--emit-optix-ir") && !self.has("-lto");
+        self.value("-o").filter(|_| is_cicc || self.has("--cuda-device-only") && self.has("-S"))
     }
 
     /// Makes it write `-o` to another path.

@@ -1,6 +1,6 @@
 //! `warpsmith nvdisasm`: the command line and the output of NVIDIA's nvdisasm.
 
-mod options;
+pub mod options;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;

@@ -102,6 +102,10 @@ pub fn number(text: &str) -> Option<u64> {
         .ok()
 }
 
+pub fn names() -> impl Iterator<Item = clap::Arg> {
+    TABLE.iter().map(arguments::completion)
+}
+
 pub fn help() -> String {
     let options: String = TABLE.iter().map(arguments::describe).collect();
     format!(

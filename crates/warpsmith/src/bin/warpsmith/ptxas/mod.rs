@@ -1,7 +1,7 @@
 //! `warpsmith ptxas`: the command line and the messages of NVIDIA's ptxas.
 
 mod host;
-mod options;
+pub mod options;
 mod report;
 
 use std::ffi::OsString;

@@ -269,6 +269,10 @@ fn shape(value: &OsStr) -> Result<[u32; 3], String> {
     Ok(shape)
 }
 
+pub fn names() -> impl Iterator<Item = clap::Arg> {
+    TABLE.iter().map(arguments::completion)
+}
+
 pub fn help() -> String {
     let heading = |spec: &Spec<Action>| match spec.action {
         NoEffect => "Accepted, with no effect",
@@ -282,5 +286,5 @@ pub fn help() -> String {
         text += &format!("\n{}:\n", heading(&group[0]));
         text.extend(group.iter().map(arguments::describe));
     }
-    text
+    text + "\nExample:\n  warpsmith ptxas -arch=sm_90 -v kernel.ptx -o kernel.cubin\n"
 }

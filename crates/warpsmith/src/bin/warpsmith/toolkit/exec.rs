@@ -8,7 +8,7 @@ use std::{env, fs, io};
 
 use clap::{Arg, ArgMatches, value_parser};
 
-use super::{find, journal};
+use super::{Base, find, journal};
 use crate::binaries::shown;
 use crate::commands::{self, Failure};
 use crate::{complain, interrupts};
@@ -21,12 +21,15 @@ const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
 pub fn run(arguments: Vec<OsString>) -> i32 {
+    commands::run(command(), arguments, work)
+}
+
+pub fn command() -> clap::Command {
     let words = Arg::new("command").value_name("COMMAND").required(true).num_args(1..);
-    let command = commands::command("exec")
+    commands::command("exec")
         .about("Run a command with Triton, PyTorch, JAX, CMake and make using warpsmith")
         .arg(words.trailing_var_arg(true).value_parser(value_parser!(OsString)))
-        .after_help("Examples:\n  warpsmith exec -- python train.py\n  warpsmith exec -- make -j");
-    commands::run(command, arguments, work)
+        .after_help("Examples:\n  warpsmith exec -- python train.py\n  warpsmith exec -- make -j")
 }
 
 /// A process's status as a shell gives it.
@@ -36,11 +39,11 @@ pub fn status_code(status: ExitStatus) -> i32 {
 
 fn work(matches: &ArgMatches) -> Result<i32, Failure> {
     let words: Vec<&OsString> = matches.get_many("command").into_iter().flatten().collect();
-    let nvcc = find::nvcc();
-    let toolkit = home(nvcc.as_deref())?;
-    super::make(&toolkit, nvcc.as_deref())?;
+    let base = Base::find()?;
+    let toolkit = home(&base)?;
+    super::make(&toolkit, &base)?;
     let mut command = Command::new(words[0]);
-    command.args(&words[1..]).envs(variables(&toolkit, nvcc.is_some())?);
+    command.args(&words[1..]).envs(variables(&toolkit, !matches!(base, Base::Nothing))?);
 
     // Ctrl-C reaches the command too, and the summary still follows it.
     interrupts::deferred_from_terminal(|| {
@@ -57,9 +60,9 @@ fn work(matches: &ArgMatches) -> Result<i32, Failure> {
 }
 
 /// The folder lasts, since CMake keeps the compiler's path for later builds.
-fn home(nvcc: Option<&Path>) -> Result<PathBuf, String> {
+fn home(base: &Base) -> Result<PathBuf, String> {
     let program = env::current_exe().map_err(|error| format!("cannot find myself: {error}"))?;
-    super::cached("toolkit", &format!("{program:?} {nvcc:?}"))
+    super::cached("toolkit", &format!("{program:?} {base:?}"))
 }
 
 fn variables(toolkit: &Path, has_nvcc: bool) -> Result<Vec<(&'static str, OsString)>, String> {

@@ -32,7 +32,11 @@ pub fn foreign_target(arguments: &[impl AsRef<OsStr>]) -> Option<Arch> {
             target = value.or_else(|| words.next()).and_then(Arch::parse);
         }
     }
-    target.filter(|arch| arch.number != OURS)
+    target.filter(|&arch| !is_ours(arch))
+}
+
+pub fn is_ours(arch: Arch) -> bool {
+    arch.number == OURS
 }
 
 /// Says that NVIDIA's tool is about to run, or why it may not.

@@ -10,11 +10,13 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io, process};
 
-use clap::{Arg, value_parser};
+use clap::{Arg, ArgMatches, value_parser};
 
 use crate::binaries::shown;
+use crate::commands::{self, Failure};
 use crate::nvcc::digest;
-use crate::{commands, drop_in, print};
+use crate::print;
+use find::FrontEnd;
 
 /// The tools that we replace.
 const OURS: [&str; 5] = ["ptxas", "nvlink", "fatbinary", "cuobjdump", "nvdisasm"];
@@ -22,54 +24,80 @@ const OURS: [&str; 5] = ["ptxas", "nvlink", "fatbinary", "cuobjdump", "nvdisasm"
 const MARKER: &str = ".warpsmith-toolkit";
 
 pub fn run(arguments: Vec<OsString>) -> i32 {
+    commands::run(command(), arguments, work)
+}
+
+pub fn command() -> clap::Command {
     let folder = Arg::new("folder").value_name("DIR").required(true).help("A new or empty folder");
-    let command = commands::command("toolkit")
+    commands::command("toolkit")
         .about("Make a drop-in CUDA toolkit that uses warpsmith")
         .arg(folder.value_parser(value_parser!(PathBuf)))
         .after_help(
             "Example:\n  warpsmith toolkit ~/cuda\n  cmake -DCMAKE_CUDA_COMPILER=$HOME/cuda/bin/nvcc .",
-        );
-    commands::run(command, arguments, |matches| {
-        let folder: &PathBuf = matches.get_one("folder").expect("it is required");
-        let nvcc = find::nvcc();
-        make(folder, nvcc.as_deref())?;
-        let rest = match nvcc.as_deref().and_then(Path::parent) {
-            Some(bin) => format!("the rest from {}", shown(bin)),
-            None => "no nvcc, since no CUDA toolkit was found".to_owned(),
-        };
-        Ok(print(&format!("{} has warpsmith's tools, and {rest}.\n", shown(&folder.join("bin")))))
-    })
+        )
 }
 
-/// Makes or refreshes the toolkit in `folder`, mirroring the one that has `nvcc`.
-fn make(folder: &Path, nvcc: Option<&Path>) -> Result<(), String> {
+fn work(matches: &ArgMatches) -> Result<i32, Failure> {
+    let folder: &PathBuf = matches.get_one("folder").expect("it is required");
+    let base = Base::find()?;
+    make(folder, &base)?;
+    let rest = match &base {
+        Base::Nvidia(top) => format!("the rest from {}", shown(top)),
+        Base::Clang(top) => format!("an nvcc that uses clang with {}", shown(top)),
+        Base::Nothing => "no nvcc, since no CUDA toolkit was found".to_owned(),
+    };
+    Ok(print(&format!("{} has warpsmith's tools, and {rest}.\n", shown(&folder.join("bin")))))
+}
+
+/// The installation whose other files a toolkit folder mirrors.
+#[derive(Debug)]
+enum Base {
+    Nvidia(PathBuf),
+    /// Headers and libraries. The folder's nvcc is ours.
+    Clang(PathBuf),
+    Nothing,
+}
+
+impl Base {
+    fn find() -> Result<Base, String> {
+        let wanted = FrontEnd::from_environment()?;
+        let nvcc = find::nvcc().filter(|_| wanted != Some(FrontEnd::Clang));
+        let top = nvcc.and_then(|nvcc| Some(nvcc.ancestors().nth(2)?.to_owned()));
+        Ok(match (top, wanted) {
+            (Some(top), _) => Base::Nvidia(top),
+            (None, Some(FrontEnd::Nvidia)) => Base::Nothing,
+            (None, _) => find::clang().and(find::headers()).map_or(Base::Nothing, Base::Clang),
+        })
+    }
+}
+
+/// Makes or refreshes the toolkit in `folder`.
+fn make(folder: &Path, base: &Base) -> Result<(), String> {
     let is_foreign = || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
     // In this order, since another process may be making it now, and writes the marker first.
     if is_foreign() && !folder.join(MARKER).exists() {
         return Err(format!("{} is not empty, and no toolkit that warpsmith made", shown(folder)));
     }
-    mirror(folder, nvcc.and_then(Path::parent))
+    mirror(folder, base)
         .map_err(|error| format!("cannot make a toolkit in {}: {error}", shown(folder)))
 }
 
-fn mirror(folder: &Path, their_bin: Option<&Path>) -> io::Result<()> {
+fn mirror(folder: &Path, base: &Base) -> io::Result<()> {
     let bin = folder.join("bin");
     fs::create_dir_all(folder)?;
     fs::write(folder.join(MARKER), "")?;
     fs::create_dir_all(&bin)?;
-    let ours = OURS.into_iter().filter(|name| drop_in(name.as_ref()).is_some());
-    let ours: Vec<&OsStr> = ours.map(OsStr::new).collect();
+    let nvcc = matches!(base, Base::Clang(_)).then_some("nvcc");
+    let ours: Vec<&OsStr> = OURS.into_iter().chain(nvcc).map(OsStr::new).collect();
     for name in &ours {
         link(&env::current_exe()?, &bin.join(name))?;
     }
-    let Some((their_bin, top)) = their_bin.and_then(|bin| Some((bin, bin.parent()?))) else {
-        return Ok(());
-    };
-    for entry in fs::read_dir(their_bin)? {
+    let (Base::Nvidia(top) | Base::Clang(top)) = base else { return Ok(()) };
+    for entry in fs::read_dir(top.join("bin")).into_iter().flatten() {
         let name = entry?.file_name();
         let kept_as =
             if ours.contains(&&*name) { fallback::link_name(&name) } else { name.clone() };
-        link(&their_bin.join(name), &bin.join(kept_as))?;
+        link(&top.join("bin").join(name), &bin.join(kept_as))?;
     }
     for entry in fs::read_dir(top)? {
         let name = entry?.file_name();
