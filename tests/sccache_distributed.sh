@@ -59,12 +59,15 @@ started+=($!)
 await '"num_servers":1'
 
 "$warpsmith" toolkit cuda >/dev/null
-sccache cuda/bin/nvcc -arch=sm_90 -c "$example" -o ours.o
-sccache --show-stats | tee stats
+sccache "$scratch/cuda/bin/nvcc" -arch=sm_90 -c "$example" -o ours.o
 # cudafe++, cicc, ptxas and the host compiler.
-grep -Eq "$server +4$" stats
-"$warpsmith" inspect ours.o --json | grep -q '"tool": "warpsmith"'
+sccache --show-stats | grep -E "$server +4$"
+"$warpsmith" inspect ours.o --json | grep '"tool": "warpsmith"'
 
-sccache cuda/bin/nvcc -arch=compute_80 -code=sm_80,sm_90 -c "$example" -o both.o
+# A server does not get NVIDIA's ptxas, so for other targets that step must stay here.
+echo "toolchains = [{ type = 'no_dist', compiler_executable = '$scratch/cuda/bin/ptxas' }]" >>client.toml
+sccache --stop-server >/dev/null
+await '"num_servers":1'
+sccache "$scratch/cuda/bin/nvcc" -arch=sm_80 -gencode arch=compute_90,code=sm_90 -c "$example" -o both.o
 "$warpsmith" check both.o --sass sm_80,sm_90
 echo passed
