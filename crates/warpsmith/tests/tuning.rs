@@ -118,3 +118,36 @@ fn a_loop_of_products_makes_its_descriptors_on_the_uniform_datapath() {
     // The store still reads an accumulator when the next round starts, and only the arrival may wait.
     assert!(body.iter().all(|it| it.opcode != Opcode::Igmma || it.control.wait_mask == 0));
 }
+
+#[test]
+fn a_rotation_written_as_a_sum_needs_no_carry() {
+    let (mut body, mut value) = (String::new(), 0x8000_1234_9abc_def1_u64);
+    for count in 1..64 {
+        let rest = 64 - count;
+        writeln!(body, "shl.b64 %l, %x, {count}; shr.b64 %r, %x, {rest}; add.u64 %l, %l, %r;")
+            .unwrap();
+        writeln!(body, "xor.b64 %x, %l, {count};").unwrap();
+        value = value.rotate_left(count) ^ u64::from(count);
+    }
+    let (low, high) = (value as u32, value >> 32);
+    let (_, code) = compile(&format!(
+        "// k<<<1,1>>>(out) given u32: 0x9abcdef1 0x80001234; writes u32: {low} {high}\n{HEADER}
+        .entry k(.param .u64 out) {{ .reg .b64 %a, %x, %l, %r; ld.param.u64 %a, [out];
+        ld.global.u64 %x, [%a]; {body} st.global.u64 [%a], %x; }}"
+    ));
+    assert!(code.iter().all(|instruction| !instruction.mods.has(sass::mods::Extended)));
+}
+
+#[test]
+fn a_kernel_just_over_64_registers_is_held_to_them() {
+    let each = |line: fn(u32) -> String| (0..62).map(line).collect::<String>();
+    let loads = each(|at| format!("ld.volatile.shared.u32 %r{at}, [seed];"));
+    let stores = each(|at| format!("st.volatile.shared.u32 [seed], %r{at};"));
+    let (output, _) = compile(&format!(
+        "// k<<<1,1>>>(out) given u32: 7; writes u32: 7\n{HEADER}
+        .entry k(.param .u64 out) {{ .shared .b32 seed; .reg .b32 %r<62>, %v; .reg .b64 %a;
+        ld.param.u64 %a, [out]; ld.volatile.global.u32 %v, [%a]; st.volatile.shared.u32 [seed], %v;
+        {loads} {stores} st.global.u32 [%a], %r0; }}"
+    ));
+    assert_eq!(output.kernels[0].registers, 64);
+}

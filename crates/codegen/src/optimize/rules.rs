@@ -497,6 +497,13 @@ impl Simplifier<'_> {
         if b[0].neg {
             return Rewrite::None;
         }
+        if let Some(words) = [(a, b), (b, a)]
+            .into_iter()
+            .find_map(|(shifted, rest)| self.add_below_shift(shifted, rest, inst.origin))
+        {
+            return Rewrite::Results(words);
+        }
+        let operands = &self.function.operands;
         for (scaled, other) in [(b, a), (a, b)] {
             if let Some(product) =
                 self.definitions.of_pair(operands, scaled).filter(|inst| inst.is(Opcode::ImadWide))
@@ -521,6 +528,40 @@ impl Simplifier<'_> {
             }
         }
         Rewrite::None
+    }
+
+    /// A sum whose `rest` fits in the low bits that a shift has cleared, so that nothing carries.
+    /// Compilers write 64-bit rotations so.
+    fn add_below_shift(
+        &mut self,
+        shifted: [Operand; 2],
+        rest: [Operand; 2],
+        origin: u32,
+    ) -> Option<[Operand; 2]> {
+        if shifted[0].neg || rest[0].neg {
+            return None;
+        }
+        if shifted[0] == ZERO {
+            let high =
+                self.compute(Opcode::Iadd3, Mods::NONE, &[shifted[1], rest[1], ZERO], origin);
+            return Some([rest[0], high]);
+        }
+        let operands = &self.function.operands;
+        let shift = self.definitions.of_pair(operands, shifted).filter(|it| it.op == Op::Shl64)?;
+        let &[low, high, count] = operands.srcs(&shift) else { return None };
+        if rest[1] != ZERO || count.data >= 32 || !self.zeros.of(rest[0]) >> count.data != 0 {
+            return None;
+        }
+        let funnel = Mods::of(ShiftType::U64).with(High);
+        Some([
+            self.compute(
+                Opcode::Imad,
+                Mods::NONE,
+                &[low, Operand::imm(1 << count.data), rest[0]],
+                origin,
+            ),
+            self.compute(Opcode::Shf, funnel, &[low, count, high], origin),
+        ])
     }
 
     fn multiply64(&mut self, inst: &mut Inst, a: [Operand; 2], b: [Operand; 2]) -> Rewrite {
