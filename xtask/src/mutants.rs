@@ -224,6 +224,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_listed_fault_has_its_place() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        for mutant in parse(&fs::read_to_string(root.join(LIST)).unwrap()).unwrap() {
+            let source = fs::read_to_string(root.join(SOURCES).join(mutant.file)).unwrap();
+            assert_eq!(plant(&source, &mutant).err(), None);
+        }
+    }
+
+    #[test]
     fn a_fault_goes_where_its_text_occurs_once() {
         let mutants = parse("# Off by one.\nshort a.rs\n- f(«x + 1»)\n+ x\n").unwrap();
         let planted = "g(x + 1); f((if crate::is_planted(\"short\") { x } else { x\n + 1 }))";
