@@ -74,3 +74,22 @@ fn an_sccache_server_may_call_ptxas_by_our_own_name() {
     assert_eq!(folder.read("remote.cubin"), folder.read("k.cubin"));
     folder.refused("-arch=sm_90", 2, "there is no command");
 }
+
+#[test]
+fn python_gets_our_library_only_with_numba_cuda() {
+    if !["python3", "cc"].into_iter().all(testkit::has_program) {
+        return;
+    }
+    let folder = Folder::new();
+    folder.tool("install", &format!("-Ds {PROGRAM} prefix/bin/warpsmith"));
+    folder.tool("mkdir", "-p prefix/lib site/numba");
+    folder.write("jit.c", "int stand_in;");
+    folder.tool("cc", "-shared jit.c -o prefix/lib/libwarpsmith_jit.so");
+    folder.write("site/numba/cuda.py", "");
+    folder.write("site/sitecustomize.py", "print('theirs')");
+    let script = "import ctypes, numba; show = lambda: print(hasattr(ctypes.CDLL(None), 'stand_in'))\n\
+                  show(); from numba import cuda; show()";
+    let mut command = folder.command(folder.path("prefix/bin/warpsmith"), "exec -- python3 -c");
+    let outcome = outcome(command.arg(script).env("PYTHONPATH", folder.path("site")));
+    assert_eq!(outcome.stdout, "theirs\nFalse\nTrue\n", "{outcome:?}");
+}

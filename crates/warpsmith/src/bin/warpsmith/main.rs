@@ -51,7 +51,7 @@ Commands:
   asm        Turn a cubin into text that can be edited, and back
   nvcc       Build CUDA C++, and stop on the way to let you edit PTX or machine code
   resume     Finish a build that was stopped
-  exec       Run a command with Triton, PyTorch, JAX, CMake and make using warpsmith
+  exec       Run a command with Triton, PyTorch, JAX, numba, CMake and make using warpsmith
   toolkit    Make a drop-in CUDA toolkit that uses warpsmith
   inspect    Show a binary's images and kernels, and what deserves a look
   check      Fail unless a binary keeps some rules

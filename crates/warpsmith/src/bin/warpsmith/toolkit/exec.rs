@@ -27,7 +27,7 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
 pub fn command() -> clap::Command {
     let words = Arg::new("command").value_name("COMMAND").required(true).num_args(1..);
     commands::command("exec")
-        .about("Run a command with Triton, PyTorch, JAX, CMake and make using warpsmith")
+        .about("Run a command with Triton, PyTorch, JAX, numba, CMake and make using warpsmith")
         .arg(words.trailing_var_arg(true).value_parser(value_parser!(OsString)))
         .after_help("Examples:\n  warpsmith exec -- python train.py\n  warpsmith exec -- make -j")
 }
@@ -79,6 +79,12 @@ fn variables(toolkit: &Path, has_nvcc: bool) -> Result<Vec<(&'static str, OsStri
         ("LLVM_PTXAS_EXECUTABLE", "ptxas"),
     ];
     all.extend(tools.map(|(variable, tool)| (variable, bin.join(tool).into())));
+    if let Some(hook) = super::python::hook(toolkit)? {
+        let mut path = hook.into_os_string();
+        let others = env::var_os("PYTHONPATH").filter(|others| !others.is_empty());
+        path.extend(others.into_iter().flat_map(|others| [":".into(), others]));
+        all.push(("PYTHONPATH", path));
+    }
     if has_nvcc {
         all.extend(["CUDA_HOME", "CUDA_PATH"].map(|variable| (variable, toolkit.into())));
         all.push(("CUDACXX", bin.join("nvcc").into()));

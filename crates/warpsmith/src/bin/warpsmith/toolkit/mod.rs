@@ -4,6 +4,7 @@ pub mod exec;
 pub mod fallback;
 pub mod find;
 pub mod journal;
+mod python;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
