@@ -3,7 +3,7 @@
 
 extern __device__ int scale;
 __device__ int collatz_steps(int n);
-__global__ void scaled(int *out);
+void launch_scaled(int *out);
 
 extern "C" __global__ void count(int *out, int n) { *out = collatz_steps(n); }
 
@@ -12,7 +12,7 @@ int main() {
     cudaMalloc(&out, sizeof got);
     cudaMemcpyToSymbol(scale, &ten, sizeof ten);
     count<<<1, 1>>>(out, 27);
-    scaled<<<1, 1>>>(out);
+    launch_scaled(out);
     cudaMemcpy(got, out, sizeof got, cudaMemcpyDeviceToHost);
     if (cudaError_t error = cudaGetLastError()) {
         fprintf(stderr, "%s\n", cudaGetErrorString(error));

@@ -6,4 +6,6 @@ __device__ int collatz_steps(int n) {
     return scale > 0 ? steps : -1;
 }
 
-__global__ void scaled(int *out) { out[1] = scale * out[0]; }
+static __global__ void scaled(int *out) { out[1] = scale * out[0]; }
+
+void launch_scaled(int *out) { scaled<<<1, 1>>>(out); }

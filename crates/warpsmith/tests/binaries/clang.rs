@@ -20,7 +20,7 @@ fn with_headers() -> Option<Folder> {
 }
 
 /// Runs the last cubin in `program` in the emulator.
-pub fn run_embedded(folder: &Folder, program: &str, launch: &str) -> String {
+fn run_embedded(folder: &Folder, program: &str, launch: &str) -> String {
     let listed = outcome(folder.command(PROGRAM, "cuobjdump -xelf all").arg(program)).stdout;
     let cubin = listed.lines().last().unwrap().split_once(": ").unwrap().1;
     folder.write("embedded.cubin", folder.read(cubin));
@@ -78,6 +78,8 @@ fn what_is_lacking_is_named() {
     assert!(bare.status == 1 && bare.stderr.contains("apt install clang-22"), "{bare:?}");
 
     let Some(folder) = with_headers() else { return };
+    folder.write("k.cu", "__device__ __managed__ int shared;");
+    folder.refused("nvcc --front-end clang -arch=sm_90 -ptx k.cu", 1, "need NVIDIA's front end");
     let mut command = folder.command(PROGRAM, "nvcc --front-end clang -c k.cu");
     let foreign = outcome(command.env("PATH", "").env("WARPSMITH_CLANG", "clang++-22"));
     assert!(foreign.status == 1 && foreign.stderr.contains("give -arch=sm_90"), "{foreign:?}");

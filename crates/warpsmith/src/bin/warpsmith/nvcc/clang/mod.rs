@@ -248,8 +248,13 @@ impl<'a> Planner<'a> {
             format!("--cuda-path={}", self.setup.path("")),
             format!("-cuid={}", &digest(unit.as_bytes())[..16]),
             words!["-U__CUDA_ARCH_LIST__", format!("-D__CUDA_ARCH_LIST__={list}")],
-            words!["-idirafter", self.setup.path("fallback")],
-            words!["-Wno-unknown-cuda-version", "-Qunused-arguments"],
+            words![
+                "-idirafter",
+                self.setup.path("fallback"),
+                "-include",
+                self.setup.path("prelude.h")
+            ],
+            words!["-Wno-unknown-cuda-version", "-Wno-pass-failed", "-Qunused-arguments"],
         ]
     }
 

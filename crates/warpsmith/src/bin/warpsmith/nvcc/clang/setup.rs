@@ -6,7 +6,12 @@ use std::path::{Path, PathBuf};
 use crate::binaries::{cannot_write, write_file};
 use crate::toolkit::{self, find};
 
-const REGISTER: &str = include_str!("register.cpp");
+const FILES: [(&str, &str); 3] = [
+    ("register.cpp", include_str!("register.cpp")),
+    ("prelude.h", include_str!("prelude.h")),
+    // clang includes this part of cuRAND in every file, and needs nothing from it.
+    ("fallback/curand_mtgp32_kernel.h", ""),
+];
 
 pub struct Setup {
     pub clang: String,
@@ -22,7 +27,7 @@ impl Setup {
         let (Some(clang), Some(top)) = (&clang, &top) else {
             return Err(find::advice(clang.is_some(), top.is_some()));
         };
-        let home = toolkit::cached("clang", &format!("{top:?} {REGISTER}"))?;
+        let home = toolkit::cached("clang", &format!("{top:?} {FILES:?}"))?;
         let setup = Setup { clang: clang.to_string_lossy().into_owned(), top: top.clone(), home };
         setup.furnish()?;
         Ok(setup)
@@ -37,9 +42,7 @@ impl Setup {
         for name in ["include", "nvvm"] {
             toolkit::link(&self.top.join(name), &self.home.join(name)).map_err(failed)?;
         }
-        // clang includes this part of cuRAND in every file, and needs nothing from it.
-        let files = [("fallback/curand_mtgp32_kernel.h", ""), ("register.cpp", REGISTER)];
-        let paths = files.map(|(name, text)| (self.home.join(name), text));
+        let paths = FILES.map(|(name, text)| (self.home.join(name), text));
         let mut missing = paths.iter().filter(|(path, _)| !path.exists());
         missing.try_for_each(|(path, text)| write_file(path, text.as_bytes()))
     }

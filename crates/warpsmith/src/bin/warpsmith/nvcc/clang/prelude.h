@@ -1,0 +1,6 @@
+// Read before each CUDA file that clang compiles.
+#pragma clang system_header
+
+// clang would ignore the word, and the host would then use a copy that no kernel writes.
+#undef __managed__
+#define __managed__ _Pragma("GCC error \"__managed__ variables need NVIDIA's front end\"")
