@@ -93,3 +93,16 @@ fn python_gets_our_library_only_with_numba_cuda() {
     let outcome = outcome(command.arg(script).env("PYTHONPATH", folder.path("site")));
     assert_eq!(outcome.stdout, "theirs\nFalse\nTrue\n", "{outcome:?}");
 }
+
+#[test]
+fn a_mirror_of_conda_leads_back_to_our_tools_and_leaves_python_out() {
+    let folder = with_stand_ins();
+    for file in ["conda-meta/history", "bin/python", "targets/linux/include/cuda.h"] {
+        folder.script(&format!("cuda/{file}"), "");
+    }
+    folder.ok("toolkit mine");
+    let banner = folder.tool(folder.path("mine/targets/linux/../../bin/ptxas"), "--version");
+    assert!(banner.contains("warpsmith"), "{banner}");
+    assert!(folder.path("mine/targets/linux/include/cuda.h").exists());
+    assert!(folder.path("mine/bin/nvcc").exists() && !folder.path("mine/bin/python").exists());
+}

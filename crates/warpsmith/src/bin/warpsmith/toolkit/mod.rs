@@ -21,6 +21,8 @@ use find::FrontEnd;
 
 /// The tools that we replace.
 const OURS: [&str; 5] = ["ptxas", "nvlink", "fatbinary", "cuobjdump", "nvdisasm"];
+/// How the names of a toolkit's programs begin.
+const CUDA_NAMES: [&str; 8] = ["nv", "__nv", "cuda", "cuobj", "ptxas", "fatbinary", "bin2c", "crt"];
 /// Marks a folder as one that we made, and so may make again.
 const MARKER: &str = ".warpsmith-toolkit";
 
@@ -94,22 +96,39 @@ fn mirror(folder: &Path, base: &Base) -> io::Result<()> {
         link(&env::current_exe()?, &bin.join(name))?;
     }
     let (Base::Nvidia(top) | Base::Clang(top)) = base else { return Ok(()) };
-    for entry in fs::read_dir(top.join("bin")).into_iter().flatten() {
-        let name = entry?.file_name();
+    // conda keeps Python there too, which must not move up the `PATH`.
+    let is_shared = top.join("conda-meta").is_dir();
+    let is_cudas = |name: &OsString| {
+        CUDA_NAMES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()))
+    };
+    for name in names(&top.join("bin")).filter(|name| !is_shared || is_cudas(name)) {
         let kept_as =
             if ours.contains(&&*name) { fallback::link_name(&name) } else { name.clone() };
         link(&top.join("bin").join(name), &bin.join(kept_as))?;
     }
-    for entry in fs::read_dir(top)? {
-        let name = entry?.file_name();
-        if name != "bin" && name != MARKER {
-            link(&top.join(&name), &folder.join(name))?;
+    for name in names(top).filter(|name| !["bin", "targets", MARKER].iter().any(|it| name == it)) {
+        link(&top.join(&name), &folder.join(name))?;
+    }
+    // conda's nvcc looks in `targets/NAME/../../bin`, which would be NVIDIA's if these were links.
+    if folder.join("targets").is_symlink() {
+        fs::remove_file(folder.join("targets"))?;
+    }
+    for target in names(&top.join("targets")).map(|name| Path::new("targets").join(name)) {
+        fs::create_dir_all(folder.join(&target))?;
+        for path in names(&top.join(&target)).map(|name| target.join(name)) {
+            let original = if path.ends_with("bin") { "../../bin".into() } else { top.join(&path) };
+            link(&original, &folder.join(path))?;
         }
     }
     match find::misnamed_libraries(top) {
         Some(libraries) => link(&libraries, &folder.join("lib64")),
         None => Ok(()),
     }
+}
+
+/// Of the files in a folder, if there is one.
+fn names(folder: &Path) -> impl Iterator<Item = OsString> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name())
 }
 
 /// A path in the user's cache folder that is always the same for one `key`.
