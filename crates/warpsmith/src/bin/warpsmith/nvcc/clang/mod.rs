@@ -248,12 +248,7 @@ impl<'a> Planner<'a> {
             format!("--cuda-path={}", self.setup.path("")),
             format!("-cuid={}", &digest(unit.as_bytes())[..16]),
             words!["-U__CUDA_ARCH_LIST__", format!("-D__CUDA_ARCH_LIST__={list}")],
-            words![
-                "-idirafter",
-                self.setup.path("fallback"),
-                "-include",
-                self.setup.path("prelude.h")
-            ],
+            words!["-idirafter", self.setup.path("fallback"), "-include", "warpsmith_prelude.h"],
             words!["-Wno-unknown-cuda-version", "-Wno-pass-failed", "-Qunused-arguments"],
         ]
     }

@@ -1,5 +1,4 @@
 // Read before each CUDA file that clang compiles.
-#pragma clang system_header
 
 // clang would ignore the word, and the host would then use a copy that no kernel writes.
 #undef __managed__

@@ -8,7 +8,7 @@ use crate::toolkit::{self, find};
 
 const FILES: [(&str, &str); 3] = [
     ("register.cpp", include_str!("register.cpp")),
-    ("prelude.h", include_str!("prelude.h")),
+    ("fallback/warpsmith_prelude.h", include_str!("prelude.h")),
     // clang includes this part of cuRAND in every file, and needs nothing from it.
     ("fallback/curand_mtgp32_kernel.h", ""),
 ];
