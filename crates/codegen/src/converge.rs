@@ -306,6 +306,10 @@ fn steers_by_memory(
     uniformity.is_divergent_loop(header) || structure.scope(header).any(exits_midway)
 }
 
+fn may_split_warp(inst: &Inst) -> bool {
+    inst.is(Opcode::Yield) || inst.is(Opcode::Nanosleep) || inst.op == ir::Op::Call
+}
+
 fn drop_needless_syncs(function: &mut Function, id: BlockId, mut is_whole: bool) {
     let Function { blocks, operands, .. } = function;
     let insts = &mut blocks[id.index()].insts;
@@ -313,7 +317,7 @@ fn drop_needless_syncs(function: &mut Function, id: BlockId, mut is_whole: bool)
     let mut kept = 0;
     for at in 0..insts.len() {
         let mut inst = insts[at];
-        if inst.is(Opcode::Yield) || inst.is(Opcode::Nanosleep) || inst.op == ir::Op::Call {
+        if may_split_warp(&inst) {
             (is_whole, synced) = (false, None);
         }
         if inst.is(Opcode::Warpsync) && inst.mods == Mods::NONE && !inst.is_guarded() {
@@ -344,7 +348,7 @@ fn add_needed_syncs(function: &mut Function, id: BlockId, mut is_whole: bool) {
     }
     let everyone = [ir::Operand::imm(u32::MAX)];
     for inst in std::mem::take(&mut function[id].insts) {
-        if inst.is(Opcode::Yield) || inst.is(Opcode::Nanosleep) {
+        if may_split_warp(&inst) {
             is_whole = false;
         } else if inst.is(Opcode::Warpsync) && inst.mods == Mods::NONE && !inst.is_guarded() {
             is_whole |= function.operands.srcs(&inst) == everyone;

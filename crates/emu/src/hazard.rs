@@ -90,7 +90,9 @@ impl Timeline {
         accesses: &Accesses,
     ) -> Result {
         let (control, unit, time) = (instruction.control, latency::unit(instruction), self.now);
+        let unfinished = self.pending.len();
         self.wait(control.wait_mask, 0);
+        let has_waited = self.pending.len() < unfinished;
         let issue = Issue { program, instruction, unit, active, accesses };
         self.check_fixed(&issue)?;
         self.check_variable(&issue)?;
@@ -98,7 +100,9 @@ impl Timeline {
 
         let Accesses { lanes, reads, writes, .. } = *accesses;
         let describe = |pc| format!("`{}`", program.describe(pc));
-        if let Err(problem) = self.products.issue((pc, instruction), [reads, writes], describe) {
+        if let Err(problem) =
+            self.products.issue((pc, instruction), [reads, writes], has_waited, describe)
+        {
             fail!(Hazard, "{problem}");
         }
         match unit {

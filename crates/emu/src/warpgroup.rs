@@ -32,17 +32,18 @@ pub struct Products {
 }
 
 impl Products {
-    /// Checks and notes an instruction that reads and writes these registers. `describe` names the
-    /// instruction at another `pc`.
+    /// Checks and notes an instruction that reads and writes these registers, and `has_waited` if a
+    /// scoreboard that it names was raised. `describe` names the instruction at another `pc`.
     pub fn issue(
         &mut self,
         (pc, instruction): (usize, &Instruction),
         [reads, writes]: [RegisterSet; 2],
+        has_waited: bool,
         describe: impl Fn(usize) -> String,
     ) -> Result<(), String> {
         let (reads, writes) = (reads.general_only(), writes.general_only());
         let is_product = is_warpgroup_product(instruction.opcode);
-        if is_product && instruction.control.wait_mask != 0 {
+        if is_product && has_waited {
             return Err("waits for a scoreboard, which only a NOP before it may do".to_owned());
         }
         let (taken, replaced) =

@@ -158,12 +158,16 @@ impl Flight {
         let never_runs = guard.is_none() && instruction.guard.neg;
         let accesses = if never_runs { Accesses::default() } else { Accesses::of(instruction) };
         let issue = Issue { routine, pc, instruction, unit, guard, accesses };
+        let unfinished = self.pending.len();
         self.wait(control.wait_mask, 0);
+        let has_waited = self.pending.len() < unfinished;
         self.check_fixed(&issue)?;
         self.check_variable(&issue)?;
         self.check_reuse(&issue)?;
         let registers = [accesses.reads, accesses.writes];
-        let checked = self.products.issue((pc, instruction), registers, |pc| routine.describe(pc));
+        let checked = self
+            .products
+            .issue((pc, instruction), registers, has_waited, |pc| routine.describe(pc));
         checked.map_err(|problem| routine.fault(pc, &problem))?;
 
         self.pending.iter_mut().for_each(|pending| pending.unseen = 0);

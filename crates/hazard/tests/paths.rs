@@ -116,3 +116,11 @@ fn code_that_cannot_be_followed_is_refused() {
     let indirect = op(Brx, &[], &[r(2), Operand::target(0)]);
     assert_caught(&[jump(Bra, 0)], "no list of targets", |body| body[0] = indirect);
 }
+
+#[test]
+fn a_product_may_only_repeat_a_wait() {
+    let parse = |text| sm90::parse(text, 0, op(Nop, &[], &[]).control, &|_| None).unwrap();
+    let product = with(parse("HGMMA.64x8x16.F32 R24, gdesc[UR8], RZ, !UPT"), |c| c.wait_mask = 1);
+    let body = [load(Ldg, r(6), Some(0)), parse("WARPGROUP.ARRIVE"), wait(), product];
+    assert_caught(&body, "waits for a scoreboard", |body| body[2].control.wait_mask = 0);
+}

@@ -67,8 +67,6 @@ fn warpgroup_products_own_their_registers() {
     let (case, wait) = ("wgmma_specialised_gemm", "with no WARPGROUP.DEPBAR");
     assert_caught("triton_flash_attention", WarpgroupDepbar, loosen, Seen::Statically, wait);
     assert_caught(case, WarpgroupArrive, remove, Seen::Statically, "with no WARPGROUP.ARRIVE");
-    let await_first = |product: &mut Instruction| product.control.wait_mask = 1;
-    assert_caught(case, Hgmma, await_first, Seen::Statically, "waits for a scoreboard");
     assert_caught(case, WarpgroupDepbar, remove, Seen::InEmulator, "HGMMA");
 }
 

@@ -90,20 +90,20 @@ pub fn assign(steps: &mut [Step], has_control: &[bool]) -> Result<(), Fault> {
             }
         }
     }
-    hand_waits_to_nops(steps);
+    hand_back_waits(steps);
     Ok(())
 }
 
-/// A warpgroup's product may not wait, so a `NOP` before it does.
-fn hand_waits_to_nops(steps: &mut [Step]) {
-    for index in 1..steps.len() {
+/// A warpgroup's product may not wait, so the instruction before it does, where it can.
+fn hand_back_waits(steps: &mut [Step]) {
+    for index in (1..steps.len()).rev() {
         let [before, step] = &mut steps[index - 1..=index] else { continue };
-        if is_warpgroup_product(step.instruction.opcode)
-            && before.instruction.opcode == Opcode::Nop
-            && !step.is_target
-        {
-            before.instruction.control.wait_mask |=
-                std::mem::take(&mut step.instruction.control.wait_mask);
+        if is_warpgroup_product(step.instruction.opcode) && !step.is_target {
+            let control = &mut before.instruction.control;
+            let raised = [control.write_scoreboard, control.read_scoreboard].into_iter().flatten();
+            let kept = raised.fold(0, |mask, board| mask | 1 << board);
+            control.wait_mask |= step.instruction.control.wait_mask & !kept;
+            step.instruction.control.wait_mask &= kept;
         }
     }
 }
