@@ -2,10 +2,11 @@
 
 use std::f64::consts::PI;
 
+use specimens::forms::case::Case;
+use specimens::forms::kind::{Class, Format};
+
 use crate::Form;
 use crate::batch::describe;
-use crate::case::Case;
-use crate::kind::{Class, Format};
 
 /// How far a result may be from the exact one.
 #[derive(Clone, Copy)]

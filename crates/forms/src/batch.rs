@@ -7,9 +7,9 @@ use std::sync::mpsc;
 use std::thread;
 
 use launch::{Launch, Machine};
+use specimens::forms::case::{BLOCK, Case, Column, HEADER};
 use testkit::Assembler;
 
-use crate::case::{BLOCK, Case, Column, HEADER};
 use crate::{Form, Result};
 
 /// Enough to repay starting an assembler and filling the operands' arrays.

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use gpu::Gpu;
 use launch::{Interpreter, OnGpu};
+use specimens::forms::case::Case;
 use testkit::Assembler;
 
 use crate::approximate::out_of_bounds;
 use crate::batch::{self, Batch, Bench, Columns, FORMS_PER_BATCH, difference};
-use crate::case::Case;
 use crate::ptxas_bugs::is_known_ptxas_bug;
 use crate::{Form, Result, digest};
 

@@ -1,4 +1,4 @@
-//! Tests each PTX instruction form in `forms.txt` on its own.
+//! Tests each PTX instruction form that `specimens` lists on its own.
 //!
 //! On a GPU, warpsmith's code is compared with the interpreter and with NVIDIA's ptxas, and the
 //! hardware's answers are recorded in `digest.txt`. Without one, `cargo test` holds the interpreter,
@@ -7,14 +7,9 @@
 
 mod approximate;
 mod batch;
-mod case;
 mod compare;
 mod digest;
-mod kind;
-mod list;
-mod operands;
 mod ptxas_bugs;
-mod rounding;
 mod sweep;
 mod table;
 pub mod tensor;
@@ -26,9 +21,7 @@ use testkit::Assembler;
 
 pub use batch::{assemble, in_parallel};
 pub use digest::{check_emulator, check_interpreter};
-pub use kind::{Class, Format, Kind};
-pub use list::{Form, Memory, Place, all_forms};
-pub use operands::constant;
+pub use specimens::forms::list::{Form, all_forms};
 pub use table::support_table;
 
 type Result<T = ()> = std::result::Result<T, String>;

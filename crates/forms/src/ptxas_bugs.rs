@@ -2,9 +2,10 @@
 //!
 //! These excuse ptxas alone: warpsmith must still agree with the interpreter.
 
+use specimens::forms::case::Case;
+use specimens::forms::kind::ones;
+
 use crate::Form;
-use crate::case::Case;
-use crate::kind::ones;
 
 pub fn is_known_ptxas_bug(case: &Case<'_>) -> bool {
     let form = case.form;

@@ -1,11 +1,11 @@
 //! Compares warpsmith's code with ptxas's on every input of the forms that have one `f32` source.
 
 use gpu::{Gpu, Launch, Module};
+use specimens::forms::case::{HEADER, REGISTERS, statements, store_results};
+use specimens::forms::kind::{Class, Format, Kind, ones};
 use testkit::Assembler;
 
 use crate::batch::{assemble, compile, in_parallel};
-use crate::case::{HEADER, REGISTERS, statements, store_results};
-use crate::kind::{Class, Format, Kind, ones};
 use crate::ptxas_bugs::nans_lost_by_ptxas;
 use crate::{Form, Result};
 

@@ -1,9 +1,9 @@
 //! Writes `docs/ptx-support.md` from the lists of forms.
 
 use ptx::{Opcode, Type};
+use specimens::forms::kind::Kind;
 
 use crate::Form;
-use crate::kind::Kind;
 use crate::tensor::{TensorForm, tensor_forms};
 
 const PAGE: &str = include_str!("../support.md");

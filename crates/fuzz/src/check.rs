@@ -4,7 +4,8 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::panic;
 
-use crate::generate::{BUFFER_BYTES, THREADS, input};
+use specimens::random::{BUFFER_BYTES, THREADS, initial_buffer, input};
+
 use crate::{Program, kernel_name};
 
 /// A kernel that runs more warp instructions in the emulator has hung.
@@ -65,12 +66,6 @@ pub struct Failure {
 
 /// The buffer that a kernel left.
 pub type Outcome = Result<Vec<u32>, Failure>;
-
-pub(crate) fn initial_buffer() -> Vec<u8> {
-    let mut bytes: Vec<u8> = input().into_iter().flat_map(u32::to_le_bytes).collect();
-    bytes.resize(BUFFER_BYTES, 0);
-    bytes
-}
 
 pub(crate) fn words(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()

@@ -10,8 +10,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use crate::check::{STACK_BYTES, emulator_options, initial_buffer, launch, words};
-use crate::generate::{BUFFER_BYTES, THREADS};
+use specimens::random::{BUFFER_BYTES, THREADS, initial_buffer};
+
+use crate::check::{STACK_BYTES, emulator_options, launch, words};
+
 use crate::{Failure, Outcome, Stage, kernel_name};
 
 const TIME_TO_START: Duration = Duration::from_secs(60);

@@ -4,14 +4,11 @@
 //! every correct compilation of it leaves the same bytes.
 
 mod check;
-mod generate;
 mod isolated;
-mod program;
 
 pub use check::{
     Failure, Outcome, SETTINGS, Setting, Stage, compare, compile, emulate, interpret, reduce,
     with_header,
 };
-pub use generate::{exact_forms, generate};
 pub use isolated::{Isolated, serve_emulator, serve_gpu};
-pub use program::{Program, kernel_name};
+pub use specimens::random::{Program, exact_forms, generate, kernel_name};

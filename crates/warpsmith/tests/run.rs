@@ -281,3 +281,23 @@ fn verify_shows_that_ptxas_negates_a_short_wrongly() {
     let (line, printed) = example.split_once("\n    ").unwrap();
     folder.expect(&format!("verify {line}"), 1, &printed.replace("\n    ", "\n"));
 }
+
+#[test]
+fn selftest_passes_and_says_where_it_ran() {
+    let (status, text) = Folder::new("selftest").outcome("selftest --random 8");
+    assert_eq!(status, 0, "{text}");
+    for part in ["in the emulator (no GPU", "176 of 176", "8 of 8", "says nothing of a GPU"] {
+        assert!(text.contains(part), "{text}");
+    }
+}
+
+#[test]
+fn selftest_finds_a_planted_fault_and_saves_its_kernel() {
+    let folder = Folder::new("planted");
+    let (status, text) = folder.outcome("selftest --random 30 --plant-fault --save failed");
+    assert_eq!(status, 1, "{text}");
+    let name = text.split_once("FAILED seed-").unwrap().1.split(' ').next().unwrap();
+    assert!(text.contains("wrong words"), "{text}");
+    let ptx = fs::read_to_string(folder.0.join(format!("failed/seed-{name}.ptx"))).unwrap();
+    assert!(ptx.contains("popc") && folder.0.join(format!("failed/seed-{name}.cubin")).exists());
+}

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::str::FromStr;
 
 use launch::splitmix64;
+use specimens::forms::list::expand;
 
 use super::scene::{HEADER, Scene};
-use crate::list::expand;
 
 const LIST: &str = include_str!("../../tensor.txt");
 

@@ -46,6 +46,7 @@ fn all() -> Command {
         examine::options::diff(),
         kernels::options::run(),
         kernels::options::verify(),
+        kernels::options::selftest(),
         command(),
     ];
     Command::new("warpsmith").disable_help_subcommand(true).subcommands(commands)

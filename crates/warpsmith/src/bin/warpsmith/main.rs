@@ -58,6 +58,7 @@ Commands:
   diff       Compare two builds kernel by kernel
   run        Launch a kernel on the GPU, or in an emulator if there is none
   verify     Check that compiled code computes what its PTX means
+  selftest   Check warpsmith's code on this machine's GPU
 
 Examples:
   warpsmith ptxas -arch=sm_90 kernel.ptx -o kernel.cubin
@@ -101,7 +102,7 @@ fn run(mut arguments: impl Iterator<Item = OsString>) -> i32 {
         "exec" => toolkit::exec::run(arguments.collect()),
         "toolkit" => toolkit::run(arguments.collect()),
         name @ ("inspect" | "check" | "diff") => examine::run(name, arguments.collect()),
-        name @ ("run" | "verify") => kernels::run(name, arguments.collect()),
+        name @ ("run" | "verify" | "selftest") => kernels::run(name, arguments.collect()),
         "completions" => completions::run(arguments.collect()),
         "asm" => assembler::run(arguments.collect()),
         "" | "help" | "--help" | "-h" => print(USAGE),

@@ -1,10 +1,11 @@
-//! `warpsmith run` and `warpsmith verify`: the commands that launch kernels.
+//! `warpsmith run`, `verify` and `selftest`: the commands that launch kernels.
 
 mod bisect;
 pub mod options;
 mod program;
 mod run;
 mod runner;
+mod selftest;
 mod verify;
 
 use std::ffi::OsString;
@@ -26,10 +27,10 @@ const NPY_HEADER_BYTES: u64 = 1 << 16;
 
 /// Runs the command `name`, and gives its exit status.
 pub fn run(name: &str, arguments: Vec<OsString>) -> i32 {
-    if name == "run" {
-        commands::run(options::run(), arguments, run::run)
-    } else {
-        commands::run(options::verify(), arguments, verify::verify)
+    match name {
+        "run" => commands::run(options::run(), arguments, run::run),
+        "verify" => commands::run(options::verify(), arguments, verify::verify),
+        _ => commands::run(options::selftest(), arguments, selftest::selftest),
     }
 }
 

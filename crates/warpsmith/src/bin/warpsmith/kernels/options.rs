@@ -1,4 +1,4 @@
-//! The command lines of `run` and `verify`.
+//! The command lines of `run`, `verify` and `selftest`.
 
 use std::path::{Path, PathBuf};
 
@@ -22,33 +22,48 @@ fn dimensions(text: &str) -> Result<Vec<u32>, &'static str> {
     lengths.collect::<Option<_>>().ok_or("expected whole numbers, such as 256 or 16,16")
 }
 
-/// What both commands take.
-fn launcher(name: &'static str, file: &'static str) -> Command {
-    let paths = value_parser!(PathBuf);
-    command(name).args([
-        Arg::new("file").value_name("FILE").required(true).value_parser(paths.clone()).help(file),
-        (Arg::new("args").value_name("ARGUMENT").num_args(0..).allow_negative_numbers(true))
-            .action(ArgAction::Append)
-            .help("The kernel's arguments; see below"),
-        option("kernel", "NAME", "The kernel, if the module has several"),
-        option("grid", "X[,Y[,Z]]", "Blocks in the grid [default: 1]").value_parser(dimensions),
-        option("block", "X[,Y[,Z]]", "Threads in a block [default: .reqntid, or 1]")
-            .value_parser(dimensions),
-        option("shared", "BYTES", "Dynamic shared memory").value_parser(value_parser!(u32)),
-        option("launch", "FILE.json", "Take buffers and launches from a launch file instead")
-            .value_parser(paths)
-            .conflicts_with_all(["args", "kernel", "grid", "block", "shared"]),
-        option("size", "SIZE", "Which part of a launch file that has two")
-            .value_parser(["small", "large"])
-            .requires("launch"),
+fn machine() -> [Arg; 2] {
+    [
         option("on", "MACHINE", "Where to run [default: a GPU if there is one]")
             .value_parser(["gpu", "emulator"]),
         option("limit", "N", "Off the GPU, stop a launch after N warp instructions")
             .value_parser(value_parser!(u64))
             .default_value("20000000"),
-        option("ptxas-options", "OPTIONS", "Compile with these, such as '-O0 -maxrregcount=32'")
+    ]
+}
+
+/// What `run` and `verify` take.
+fn launcher(name: &'static str, file: &'static str) -> Command {
+    let paths = value_parser!(PathBuf);
+    command(name)
+        .args([
+            Arg::new("file")
+                .value_name("FILE")
+                .required(true)
+                .value_parser(paths.clone())
+                .help(file),
+            (Arg::new("args").value_name("ARGUMENT").num_args(0..).allow_negative_numbers(true))
+                .action(ArgAction::Append)
+                .help("The kernel's arguments; see below"),
+            option("kernel", "NAME", "The kernel, if the module has several"),
+            option("grid", "X[,Y[,Z]]", "Blocks in the grid [default: 1]").value_parser(dimensions),
+            option("block", "X[,Y[,Z]]", "Threads in a block [default: .reqntid, or 1]")
+                .value_parser(dimensions),
+            option("shared", "BYTES", "Dynamic shared memory").value_parser(value_parser!(u32)),
+            option("launch", "FILE.json", "Take buffers and launches from a launch file instead")
+                .value_parser(paths)
+                .conflicts_with_all(["args", "kernel", "grid", "block", "shared"]),
+            option("size", "SIZE", "Which part of a launch file that has two")
+                .value_parser(["small", "large"])
+                .requires("launch"),
+            option(
+                "ptxas-options",
+                "OPTIONS",
+                "Compile with these, such as '-O0 -maxrregcount=32'",
+            )
             .allow_hyphen_values(true),
-    ])
+        ])
+        .args(machine())
 }
 
 pub fn run() -> Command {
@@ -67,6 +82,24 @@ pub fn verify() -> Command {
         .about("Check that compiled code computes what its PTX means")
         .args([cubin, switch("bisect", "If the result is wrong, find the pass at fault")])
         .after_help(format!("{ARGUMENTS}\nExample:\n  warpsmith verify {SAXPY}"))
+}
+
+pub fn selftest() -> Command {
+    let random =
+        option("random", "N", "Run N random kernels [default: 1000, or fewer to end in a minute]");
+    command("selftest")
+        .about("Check warpsmith's code on this machine's GPU, against a PTX interpreter")
+        .args([
+            random.value_parser(value_parser!(u32)),
+            option("seed", "N", "The seed of the first random kernel")
+                .value_parser(value_parser!(u32))
+                .default_value("0"),
+            option("save", "FOLDER", "Write the PTX and the cubin of each kernel that fails")
+                .value_parser(value_parser!(PathBuf)),
+            switch("plant-fault", "Compile `popc` as `clz` in random kernels, to see a failure"),
+        ])
+        .args(machine())
+        .after_help("Example:\n  warpsmith selftest --on gpu")
 }
 
 pub fn path<'a>(matches: &'a ArgMatches, id: &str) -> Option<&'a Path> {

@@ -47,6 +47,10 @@ impl Runner {
         }
     }
 
+    pub fn is_gpu(&self) -> bool {
+        matches!(self.kind, Kind::Gpu(_))
+    }
+
     /// Runs a plan on a freshly loaded module. The inner error is the cubin's fault.
     pub fn run(&mut self, cubin: &[u8], plan: &Plan) -> Result<Result<Outcome, String>, String> {
         Ok(match self.kind {

@@ -7,10 +7,10 @@ use std::fmt::{self, Write};
 
 use launch::splitmix64;
 
-use crate::kind::{Class, Kind};
-use crate::list::{Form, Memory, Place};
-use crate::operands::{constant, has_special_constants, operand};
-use crate::rounding::hard_operands;
+use super::kind::{Class, Kind};
+use super::list::{Form, Memory, Place};
+use super::operands::{constant, has_special_constants, operand};
+use super::rounding::hard_operands;
 
 pub const HEADER: &str = ".version 8.7\n.target sm_90\n.address_size 64\n\
     .const .align 16 .b64 table[8] = {0x81f2637485e6c7d8, 0x0123456789abcdef, 0xfedcba9876543210, \

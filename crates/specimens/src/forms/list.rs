@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use crate::case::{Case, HEADER, Mode};
-use crate::kind::{Class, Format, Kind};
+use super::case::{Case, HEADER, Mode};
+use super::kind::{Class, Format, Kind};
 
-const LIST: &str = include_str!("../forms.txt");
+const LIST: &str = include_str!("../../forms.txt");
 
 /// An instruction with its modifiers, the kinds of its operands, and any helpers around it.
 #[derive(Clone, Debug)]

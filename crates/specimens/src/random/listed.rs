@@ -5,12 +5,13 @@
 
 use std::sync::LazyLock;
 
-use forms::{Class as Values, Form, Format, Kind, Memory, Place};
-
 use super::control::Region;
 use super::expression::Class;
 use super::memory::SLOT_BYTES;
 use super::{Generator, INPUT_BYTES};
+use crate::forms::kind::{Class as Values, Format, Kind};
+use crate::forms::list::{Form, Memory, Place, all_forms};
+use crate::forms::operands::constant;
 
 /// The registers that the list's own text names.
 pub const SCRATCH: &str =
@@ -20,9 +21,8 @@ const CELL_BYTES: u32 = 16;
 
 /// The supported forms whose result PTX defines exactly.
 pub fn exact_forms() -> &'static [Form] {
-    static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
-        forms::all_forms().into_iter().filter(|form| !form.is_approximate()).collect()
-    });
+    static FORMS: LazyLock<Vec<Form>> =
+        LazyLock::new(|| all_forms().into_iter().filter(|form| !form.is_approximate()).collect());
     &FORMS
 }
 
@@ -112,7 +112,7 @@ impl Generator {
 
     /// One of the values that the form is tested with on its own.
     fn listed_constant(&mut self, kind: Kind) -> u64 {
-        let value = forms::constant(kind, 0, self.below(16) as usize, self.rng.u64(..));
+        let value = constant(kind, 0, self.below(16) as usize, self.rng.u64(..));
         // The least integer over -1 is undefined.
         let is_minus_one = value.count_ones() == kind.bits();
         if kind.class == Values::Divisor && is_minus_one { value - 2 } else { value }

@@ -2,7 +2,7 @@
 
 use launch::splitmix64;
 
-use crate::kind::{Class, Format, Kind, ones};
+use super::kind::{Class, Format, Kind, ones};
 
 /// Constants that compilers treat specially.
 const DIVISORS: [i64; 16] = [
@@ -29,13 +29,13 @@ const COUNTS: [u64; 16] = [0, 1, 5, 8, 15, 16, 17, 24, 31, 32, 33, 45, 63, 64, 7
 pub struct Random(pub u64);
 
 impl Random {
-    pub fn next(&mut self) -> u64 {
+    pub fn draw(&mut self) -> u64 {
         self.0 = splitmix64(self.0);
         self.0
     }
 
     pub fn below(&mut self, bound: u64) -> u64 {
-        self.next() % bound
+        self.draw() % bound
     }
 
     /// Small, near a power of two, of any magnitude or uniform; a quarter are complemented.
@@ -43,8 +43,8 @@ impl Random {
         let value = match self.below(4) {
             0 => self.below(4),
             1 => ((1u64 << self.below(bits.into())) + self.below(5)).wrapping_sub(2),
-            2 => (self.next() & ones(bits)) >> self.below(bits.into()),
-            _ => self.next(),
+            2 => (self.draw() & ones(bits)) >> self.below(bits.into()),
+            _ => self.draw(),
         };
         (if self.below(4) == 0 { !value } else { value }) & ones(bits)
     }
@@ -64,9 +64,9 @@ impl Random {
         };
         let fraction = match self.below(4) {
             0 => 0,
-            1 => self.next() << self.below(u64::from(fraction_bits) + 1),
+            1 => self.draw() << self.below(u64::from(fraction_bits) + 1),
             2 => self.integer(fraction_bits),
-            _ => self.next(),
+            _ => self.draw(),
         };
         (self.below(2) << exponent_bits | exponent & top) << fraction_bits
             | fraction & ones(fraction_bits)

@@ -8,16 +8,18 @@ mod control;
 mod expression;
 mod listed;
 mod memory;
+mod program;
 mod templates;
 mod tensor;
 mod warp;
 
 use std::ops::Range;
 
-use crate::program::{Cut, Program};
 use control::Region;
 use expression::Class;
 pub use listed::exact_forms;
+use program::Cut;
+pub use program::{Program, kernel_name};
 
 /// The threads of the one block that runs a kernel.
 pub const THREADS: u32 = 64;
@@ -31,6 +33,12 @@ pub fn input() -> Vec<u32> {
     let edges = [0, 1, u32::MAX, 0x8000_0000, 0x7fff_ffff, 0x3f80_0000, 0xffff, 5];
     let mixed = (1..=INPUT_BYTES / 4 - 8).map(|index| index.wrapping_mul(0x9e37_79b9));
     mixed.map(|word| word ^ word >> 15).chain(edges).collect()
+}
+
+pub fn initial_buffer() -> Vec<u8> {
+    let mut bytes: Vec<u8> = input().into_iter().flat_map(u32::to_le_bytes).collect();
+    bytes.resize(BUFFER_BYTES, 0);
+    bytes
 }
 
 /// The kernel of a seed.

@@ -18,7 +18,7 @@ pub struct Program {
     pub(crate) cuts: Vec<Cut>,
     /// The lines before this one are the same in every program.
     pub(crate) first_function: usize,
-    /// The places in [`exact_forms`](crate::exact_forms) of the forms that every thread runs.
+    /// The places in [`exact_forms`](super::exact_forms) of the forms that every thread runs.
     pub forms: Vec<usize>,
 }
 
@@ -53,7 +53,7 @@ impl Program {
 
     /// Makes every cut after which `still_fails` holds. A cut may remove a label or a definition
     /// that is still used, so `still_fails` must refuse text that is invalid or reads such a value.
-    pub(crate) fn reduce(mut self, mut still_fails: impl FnMut(&str) -> bool) -> Self {
+    pub fn reduce(mut self, mut still_fails: impl FnMut(&str) -> bool) -> Self {
         let mut cuts = std::mem::take(&mut self.cuts);
         // Going backwards removes uses before their definitions, and a whole before its parts.
         cuts.sort_by_key(|cut| (usize::MAX - cut.range.end, cut.range.start, cut.kept.len()));

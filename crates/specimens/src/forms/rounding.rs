@@ -2,8 +2,8 @@
 
 use launch::splitmix64;
 
-use crate::kind::{Format, ones};
-use crate::operands::Random;
+use super::kind::{Format, ones};
+use super::operands::Random;
 
 /// The one or two sources of `div`, `rcp` or `sqrt` in a row.
 pub fn hard_operands(opcode: &str, format: Format, row: usize) -> [u64; 2] {
