@@ -273,13 +273,15 @@ impl Generator {
         self.scope.statements_left = self.scope.statements_left.saturating_sub(1);
         let Mix { control, listed, memory, warp, calls, tensor, depth, .. } = self.mix;
         let is_complete = region.is_uniform && !self.scope.may_exit;
-        let kinds: [(u32, Writer); 11] = [
+        let kinds: [(u32, Writer); 12] = [
             (12, Self::assignment),
             (listed, Self::listed_form),
             (if region.depth < depth { control } else { 0 }, Self::control),
             (if region.depth > 0 { control / 2 } else { 0 }, Self::leave),
             (u32::from(region.depth < depth), Self::partial_definition),
             (u32::from(self.scope.statements_left > 2), Self::repetition),
+            // A barrier does not wait for a thread that sleeps.
+            (u32::from(self.seed % 4 == 3), |g, _| g.emit("nanosleep.u32 {0..40}")),
             (memory, |g, _| g.access()),
             (if region.mask.is_some() { warp } else { 0 }, Self::collective),
             (if is_complete { tensor } else { 0 }, |g, _| g.matrix_operation()),
