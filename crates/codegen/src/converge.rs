@@ -53,7 +53,9 @@ pub fn place_barriers(
                 && is_together
                 && !uniformity.is_divergent_loop(id);
         }
-        let yielding = add_yields(function, structure, uniformity);
+        let mut yielding = add_yields(function, structure, uniformity);
+        let sleeps = |id: BlockId| function[id].insts.iter().any(|it| it.is(Opcode::Nanosleep));
+        yielding.extend(function.block_ids().filter(|&id| !is_whole[id.index()] && sleeps(id)));
         distrust_after(function, structure, yielding, &mut is_whole);
     }
     if let Some(first) = meetings::mark(function, structure, &is_whole) {
@@ -67,8 +69,8 @@ pub fn place_barriers(
     barriers
 }
 
-/// A thread that yields is no longer waited for. So barriers prove nothing on any path from the last
-/// block before it that had the warp whole.
+/// A thread that yields or sleeps is no longer waited for. So barriers prove nothing on any path from
+/// the last block before it that had the warp whole.
 fn distrust_after(
     function: &Function,
     structure: &Structure,

@@ -66,6 +66,10 @@ fn cases_match_the_gpu_with_no_inlining() {
 #[test]
 fn cases_match_the_gpu_in_the_fewest_registers() {
     for_cases(|case| {
+        // With fewer registers to trade than its author counted on, such a kernel waits for ever.
+        if fs::read_to_string(case.ptx()).unwrap().contains("setmaxnreg") {
+            return Ok(());
+        }
         let mut cap = 24;
         let cubin = loop {
             let capped = options(|options| {
@@ -142,11 +146,20 @@ fn nvdisasm_reads_every_case() {
 #[test]
 fn nvdisasm_reads_every_test_kernel() {
     let Some(nvdisasm) = cuda_tool("nvdisasm") else { return };
-    for (path, ptx) in files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/kernels"))
-    {
+    // nvdisasm is slow to start, so it gets the code of all files at once.
+    let mut code = Vec::new();
+    for (_, ptx) in files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/kernels")) {
         let output = warpsmith::compile(&ptx, &Options::default()).unwrap();
-        assert_eq!(disassemble(&nvdisasm, "kernel", &output), Ok(()), "{}", path.display());
+        let module = cubin::read(&output.cubin).unwrap();
+        code.extend(module.kernels.into_iter().flat_map(|kernel| kernel.code));
+        code.extend(module.functions.into_iter().flat_map(|function| function.code));
     }
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("judge-kernels.bin");
+    fs::write(&path, &code).unwrap();
+    let result = Command::new(nvdisasm).args(["-b", "SM90"]).arg(&path).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&result.stderr), "");
+    let listed = String::from_utf8_lossy(&result.stdout).matches(';').count();
+    assert_eq!(listed, code.len() / 16);
 }
 
 fn files_in(folder: &Path) -> Vec<(PathBuf, String)> {
