@@ -120,8 +120,11 @@ impl Budget {
             abi::REGISTERS_PER_SM / (abi::MAX_THREADS_PER_BLOCK / halves) - abi::RESERVED_REGISTERS
         });
         let limit = limits.into_iter().find(|&limit| needed <= limit && !self.knows_block_size());
-        // With this few warps resident, one fewer costs more than slack can win.
-        let slack = if self.step(needed) >= FEW_WARPS { 0 } else { slack };
+        // Losing one of few warps, or half of many, costs more than slack can win.
+        let blocks = |needed| self.resident_blocks(self.step(needed) + abi::RESERVED_REGISTERS);
+        let is_dear =
+            self.step(needed) >= FEW_WARPS || 2 * blocks(needed + slack) <= blocks(needed);
+        let slack = if is_dear { 0 } else { slack };
         self.step(needed + slack).min(limit.unwrap_or(self.cap))
     }
 

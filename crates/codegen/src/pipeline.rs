@@ -132,6 +132,14 @@ const PASSES: &[Pass] = &[
             false => job.demand = Some(demand),
         }
     }),
+    optional("rederive", "compute values again where their sources are at hand", |job| {
+        let Some(demand) = job.take_demand() else { return };
+        let Job { function, structure, budget, .. } = job;
+        match optimize::rederive_values(function, structure, *budget, &demand) {
+            true => optimize::remove_dead_code(function),
+            false => job.demand = Some(demand),
+        }
+    }),
     optional("relieve", "reorder blocks that need too many registers", |job| {
         let Some(mut demand) = job.take_demand() else { return };
         schedule::relieve_blocks(&mut job.function, &job.structure, &mut job.budget, &mut demand);
@@ -166,6 +174,9 @@ const PASSES: &[Pass] = &[
         {
             job.demand = None;
         }
+    }),
+    optional("bit-tests", "have logic say whether its result is zero", |job| {
+        select::fuse_bit_tests(&mut job.function)
     }),
     optional("balance", "share integer work between two pipes", |job| {
         select::balance_pipes(&mut job.function)
@@ -238,6 +249,9 @@ const PASSES: &[Pass] = &[
     required("scoreboards", "guard variable latencies", |job| {
         machine::reload_uniforms(&mut job.function);
         job.controls = machine::assign_scoreboards(&job.function)
+    }),
+    optional("arrivals", "keep waits from between wgmma's fence and its products", |job| {
+        machine::delay_arrivals(&mut job.function, &mut job.controls)
     }),
     required("stalls", "cover fixed latencies", |job| {
         machine::assign_stalls(&job.function, &mut job.controls);

@@ -14,9 +14,14 @@ fn compile(ptx: &str) -> (Output, Vec<Instruction>) {
     (options.arch, options.verify) = (Arch::from_name("sm_90a").unwrap(), true);
     let output = warpsmith::compile(ptx, &options).unwrap();
     Form::parse(ptx).unwrap().run(&output.cubin, None).unwrap();
+    let code = decode(&output);
+    (output, code)
+}
+
+fn decode(output: &Output) -> Vec<Instruction> {
     let code = cubin::read(&output.cubin).unwrap().kernels.remove(0).code;
     let decode = |word: &[u8; 16]| sm90::decode(u128::from_le_bytes(*word)).unwrap();
-    (output, code.as_chunks().0.iter().map(decode).collect())
+    code.as_chunks().0.iter().map(decode).collect()
 }
 
 /// The instructions of the last loop.
@@ -150,4 +155,55 @@ fn a_kernel_just_over_64_registers_is_held_to_them() {
         {loads} {stores} st.global.u32 [%a], %r0; }}"
     ));
     assert_eq!(output.kernels[0].registers, 64);
+}
+
+#[test]
+fn logic_tests_its_own_result() {
+    let (_, code) = compile(&format!(
+        "// k<<<1,6>>>(out) writes u32: 5 16 6 16 5 16\n{HEADER}
+        .entry k(.param .u64 out) {{ .reg .b32 %t, %low, %odd, %r; .reg .b64 %a; .reg .pred %p, %q;
+        mov.u32 %t, %tid.x; and.b32 %low, %t, 3; setp.eq.u32 %p, %low, 0; selp.u32 %r, 5, 6, %p;
+        xor.b32 %odd, %t, 8; and.b32 %odd, %odd, 1; setp.ne.u32 %q, %odd, 0; @%q add.u32 %r, %r, 10;
+        ld.param.u64 %a, [out]; mad.wide.u32 %a, %t, 4, %a; st.global.u32 [%a], %r; }}"
+    ));
+    assert_eq!(count(&code, Opcode::Isetp), 0);
+}
+
+#[test]
+fn an_address_is_made_again_from_an_index_that_is_kept_anyway() {
+    let lines = |line: &dyn Fn(u32) -> String| String::from_iter((0..44).map(line));
+    let first = lines(&|at| {
+        format!(
+            "ld.volatile.shared.u32 %i{at}, [table]; mad.lo.u32 %p{at}, %i{at}, 12, %base;
+            st.volatile.shared.u32 [%p{at}+4], {at};"
+        )
+    });
+    let second = lines(&|at| {
+        format!("ld.volatile.shared.u32 %v, [%p{at}+4]; mad.lo.u32 %sum, %v, %i{at}, %sum;")
+    });
+    let (output, _) = compile(&format!(
+        "// k<<<1,1>>>(out) writes u32: 3784\n{HEADER}
+        .entry k(.param .u64 out) .maxntid 384 {{ .shared .b32 table[16];
+        .reg .b32 %i<44>, %p<44>, %v, %sum, %base, %t; .reg .b64 %a; .reg .pred %late;
+        mov.u32 %base, table; mov.u32 %sum, 0; st.volatile.shared.u32 [table], 2; {first}
+        mov.u32 %t, %tid.x; wait: bar.sync 0; add.u32 %t, %t, 1; setp.lt.u32 %late, %t, 3;
+        @%late bra wait; {second} ld.param.u64 %a, [out]; st.global.u32 [%a], %sum; }}"
+    ));
+    assert!(output.kernels[0].registers <= 80, "{}", output.kernels[0].registers);
+}
+
+#[test]
+fn nothing_waits_between_an_arrival_and_its_products() {
+    let Some(shared) = testkit::shared_folder() else { return };
+    let ptx = std::fs::read(shared.join("judge/cases/triton_matmul_fp8/kernel.ptx")).unwrap();
+    let mut options = Options::default();
+    options.arch = Arch::SM_90A;
+    let code = decode(&warpsmith::compile(ptx, &options).unwrap());
+    let runs = code.split(|it| it.opcode == Opcode::WarpgroupArrive).skip(1);
+    for run in runs {
+        let end = run.iter().position(|it| it.mods.has(sass::mods::EndsGroup)).unwrap();
+        assert_eq!(run[0].opcode, Opcode::Qgmma);
+        assert!(run[..end].iter().all(|it| it.control.wait_mask == 0));
+    }
+    assert!(count(&code, Opcode::WarpgroupArrive) > 0);
 }

@@ -1,5 +1,6 @@
 //! From allocated code to bytes: the passes that know about addresses and cycles.
 
+mod arrivals;
 mod calls;
 mod collective;
 mod emit;
@@ -12,6 +13,7 @@ mod templates;
 mod uniform;
 mod warpgroups;
 
+pub use arrivals::delay_arrivals;
 pub use calls::expand_calls;
 pub use collective::{
     expand_collectives, is_collective_sync, make_room_for_collectives, settle_collectives,

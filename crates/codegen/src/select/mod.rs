@@ -2,6 +2,7 @@
 
 mod addresses;
 mod balance;
+mod bit_tests;
 mod combine;
 mod expand;
 mod guards;
@@ -11,6 +12,7 @@ mod vectorize;
 
 pub use addresses::fold_addresses;
 pub use balance::balance_pipes;
+pub use bit_tests::fuse_bit_tests;
 pub use combine::{combine, fuse_multiply_adds};
 pub use expand::expand_wide;
 pub use guards::selects_to_guards;
