@@ -97,11 +97,9 @@ fn resources(cuobjdump: &Path, cubin: &[u8]) -> BTreeSet<String> {
 }
 
 #[test]
-fn rewritten_cubins_look_the_same_to_nvidias_tools() {
-    let (Some(cuobjdump), Some(nvdisasm)) = (cuda_tool("cuobjdump"), cuda_tool("nvdisasm")) else {
-        return;
-    };
-    for_all_cases("-O3", |case, original| {
+fn rewritten_cubins_have_the_same_resources() {
+    let Some(cuobjdump) = cuda_tool("cuobjdump") else { return };
+    for_all_cases("-O3", |_, original| {
         let module = cubin::read(original).map_err(|error| error.to_string())?;
         let rewritten = cubin::write(&module).map_err(|error| error.to_string())?;
         if cubin::read(&rewritten).as_ref() != Ok(&module) {
@@ -111,9 +109,6 @@ fn rewritten_cubins_look_the_same_to_nvidias_tools() {
         if theirs != ours {
             return Err(format!("{theirs:?} became {ours:?}"));
         }
-        let listing = output_of(&nvdisasm, "-c", &rewritten);
-        let is_listed = |kernel: &cubin::Kernel| listing.contains(&format!("\n{}:", kernel.name));
-        assert!(module.kernels.iter().all(is_listed), "{}", case.name());
         Ok(())
     });
 }

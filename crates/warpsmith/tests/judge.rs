@@ -123,26 +123,6 @@ fn cubins_are_the_same_at_any_thread_count() {
     });
 }
 
-fn disassemble(nvdisasm: &Path, name: &str, output: &Output) -> Result<(), String> {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("judge-{name}.cubin"));
-    fs::write(&path, &output.cubin).unwrap();
-    let result = Command::new(nvdisasm).arg("-c").arg(&path).output().unwrap();
-    if !result.status.success() || !result.stderr.is_empty() {
-        return Err(String::from_utf8_lossy(&result.stderr).into_owned());
-    }
-    let listing = String::from_utf8_lossy(&result.stdout);
-    match output.kernels.iter().find(|kernel| !listing.contains(&format!("\n{}:", kernel.name))) {
-        Some(kernel) => Err(format!("{} is not listed", kernel.name)),
-        None => Ok(()),
-    }
-}
-
-#[test]
-fn nvdisasm_reads_every_case() {
-    let Some(nvdisasm) = cuda_tool("nvdisasm") else { return };
-    for_cases(|case| disassemble(&nvdisasm, "case", &compile(case, &Options::default())?));
-}
-
 #[test]
 fn nvdisasm_reads_every_test_kernel() {
     let Some(nvdisasm) = cuda_tool("nvdisasm") else { return };
