@@ -48,10 +48,12 @@ impl Liveness {
                 .for_each(|(pred, position)| edge_position[pred.index()] = position);
         }
 
-        let mut last_defined = vec![BlockId::NONE; function.value_count()];
-        let mut key = vec![LOCAL; function.value_count()];
+        // Nothing crosses an edge if there is none, which spares a walk of the very largest kernels.
+        let has_edges = !function[BlockId::ENTRY].succs.is_empty() || function.blocks.len() > 1;
+        let values = if has_edges { function.value_count() } else { 0 };
+        let (mut last_defined, mut key) = (vec![BlockId::NONE; values], vec![LOCAL; values]);
         let (mut exposed, mut earlier_defs) = (Vec::new(), Vec::new());
-        for id in function.block_ids() {
+        for id in function.block_ids().filter(|_| has_edges) {
             let mut step = |uses: &[Operand], defs: &[Operand]| {
                 for value in uses
                     .iter()
