@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const CRATES: [&str; 7] = ["warpsmith", "ptx", "lower", "ir", "codegen", "sass", "cubin"];
+const CRATES: [&str; 8] = ["warpsmith", "ptx", "lower", "ir", "codegen", "sass", "cubin", "link"];
 
 fn main() -> io::Result<()> {
     // Most inputs compile in less time than a process takes to start, and relocating the command's

@@ -27,6 +27,7 @@ fn main() -> ExitCode {
         .subcommand(growth::giant_command())
         .subcommand(hazards::command())
         .subcommand(latencies::command())
+        .subcommand(bench::link::command())
         .subcommand(listings::command())
         .subcommand(mutants::command())
         .subcommand(watch::command())
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
         Some(("giant", arguments)) => growth::write_giant(arguments),
         Some(("hazards", arguments)) => hazards::run(arguments),
         Some(("latencies", arguments)) => latencies::run(arguments),
+        Some(("link-bench", arguments)) => bench::link::run(arguments),
         Some(("listings", arguments)) => listings::run(arguments),
         Some(("mutants", arguments)) => mutants::run(arguments),
         Some(("watch", arguments)) => watch::run(arguments),

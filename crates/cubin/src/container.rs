@@ -13,10 +13,11 @@ const SECTION_HEADER_BYTES: usize = 64;
 const PROGRAM_HEADER_BYTES: usize = 56;
 
 /// Appends each value in little-endian order, at the width of its type.
+#[macro_export]
 macro_rules! put {
     ($out:expr, $($value:expr),+ $(,)?) => {{ $($out.extend_from_slice(&$value.to_le_bytes());)+ }};
 }
-pub(crate) use put;
+pub use put;
 
 #[derive(Default)]
 pub struct Section<'a> {
@@ -47,11 +48,13 @@ impl Section<'_> {
 /// An ELF string table.
 pub struct Strings(pub Vec<u8>);
 
-impl Strings {
-    pub fn new() -> Self {
+impl Default for Strings {
+    fn default() -> Self {
         Self(vec![0])
     }
+}
 
+impl Strings {
     pub fn add(&mut self, text: &str) -> u32 {
         if text.is_empty() {
             return 0;
@@ -71,7 +74,7 @@ struct Segment {
 
 /// Section 0 must be the null section, and section 1 an empty `.shstrtab`.
 pub fn assemble(mut sections: Vec<Section<'_>>, kind: u16, flags: u32) -> Vec<u8> {
-    let mut strings = Strings::new();
+    let mut strings = Strings::default();
     let names: Vec<u32> = sections.iter().map(|section| strings.add(&section.name)).collect();
     sections[1].data = strings.0.into();
 
@@ -129,4 +132,34 @@ pub fn assemble(mut sections: Vec<Section<'_>>, kind: u16, flags: u32) -> Vec<u8
     put!(header, SECTION_HEADER_BYTES as u16, sections.len() as u16, 1u16);
     out[..HEADER_BYTES].copy_from_slice(&header);
     out
+}
+
+pub fn note(kind: u32, body: &[u8]) -> Vec<u8> {
+    let (mut out, padded) = (Vec::new(), body.len().next_multiple_of(4));
+    put!(out, format::NOTE_OWNER.len() as u32, padded as u32, kind);
+    out.extend(format::NOTE_OWNER);
+    out.extend(body);
+    out.resize(out.len() + padded - body.len(), 0);
+    out
+}
+
+/// Says that warpsmith made the file.
+pub fn tool_note(options: &str) -> Vec<u8> {
+    let version = concat!("warpsmith ", env!("CARGO_PKG_VERSION"));
+    let mut strings = Strings::default();
+    let mut body = Vec::new();
+    put!(body, 2u32);
+    // Input file, tool, version, build and options.
+    for text in ["", "warpsmith", version, version, options] {
+        put!(body, strings.add(text));
+    }
+    body.extend(strings.0);
+    note(format::NOTE_TOOL, &body)
+}
+
+/// `ptx_sm` is the number in the PTX's `.target`.
+pub fn cuda_note(ptx_sm: u16) -> Vec<u8> {
+    let mut body = Vec::new();
+    put!(body, 2u16, ptx_sm, format::CUDA_VERSION);
+    note(format::NOTE_CUDA, &body)
 }

@@ -10,6 +10,13 @@ pub const CUDA_VERSION: u32 = 130;
 
 pub const SHT_INFO: u32 = 0x7000_0000;
 pub const SHT_CALL_GRAPH: u32 = 0x7000_0001;
+pub const SHT_PROTOTYPES: u32 = 0x7000_0002;
+pub const SHT_GLOBAL: u32 = 0x7000_0007;
+pub const SHT_GLOBAL_INIT: u32 = 0x7000_0008;
+pub const SHT_SHARED: u32 = 0x7000_000a;
+pub const SHT_RELOCATION_ACTIONS: u32 = 0x7000_000b;
+/// Plus the bank's number.
+pub const SHT_CONSTANT: u32 = 0x7000_0064;
 pub const SHT_COMPAT: u32 = 0x7000_0086;
 /// In an object, the kinds for global, local, shared and reserved shared memory, which like NOBITS
 /// take no room in the file.
@@ -21,10 +28,19 @@ pub const NOTE_OWNER: &[u8; 12] = b"NVIDIA Corp\0";
 pub const NOTE_TOOL: u32 = 2000;
 pub const NOTE_CUDA: u32 = 1000;
 
+/// The type of a variable's symbol in an object.
+pub const STT_VARIABLE: u8 = 13;
+/// An object's name for the size of the linked program's constant bank 3.
+pub const CONSTANT_SIZE_SYMBOL: &str = ".nv.ptx.const0.size";
+
+pub const STO_GLOBAL: u8 = 0x20;
+pub const STO_SHARED: u8 = 0x40;
+pub const STO_CONSTANT: u8 = 0x80;
 pub const STO_MANAGED: u8 = 0x04;
 pub const STO_ENTRY: u8 = 0x10;
 pub const STO_RESERVED_SHARED: u8 = 0xa0;
 
+pub const R_ADDRESS_32: u32 = 1;
 pub const R_ADDRESS: u32 = 2;
 pub const R_GENERIC_ADDRESS: u32 = 4;
 pub const R_KERNEL_HANDLE: u32 = 0x23;
@@ -58,6 +74,7 @@ pub mod attribute {
     pub const PARAM_BYTES: u8 = 0x19;
     pub const MAX_REGISTERS: u8 = 0x1b;
     pub const EXIT_OFFSETS: u8 = 0x1c;
+    pub const CALL_STACK_SIZE: u8 = 0x1e;
     pub const MAX_STACK_SIZE: u8 = 0x23;
     pub const REGISTERS: u8 = 0x2f;
     pub const INDIRECT_BRANCHES: u8 = 0x34;
@@ -68,6 +85,7 @@ pub mod attribute {
     pub const REGISTER_TRADES: u8 = 0x54;
     pub const EXPLICIT_CLUSTER: u8 = 0x3e;
     pub const MAX_CLUSTER_RANK: u8 = 0x3f;
+    pub const RESERVED_SHARED_USED: u8 = 0x41;
     pub const LARGE_PARAM: u8 = 0x45;
     pub const BARRIERS: u8 = 0x4c;
     pub const SPARSE_MMA_MASK: u8 = 0x50;

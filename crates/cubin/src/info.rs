@@ -4,7 +4,7 @@
 
 use crate::format::record::{BYTE, FLAG, HALF, SIZED};
 use crate::format::{CUDA_VERSION, attribute, compat};
-use crate::raw::Record;
+use crate::raw::{Record, Value};
 use crate::{Error, Function, IndirectBranch, Kernel, PARAM_BASE, Param, Target, refuse};
 
 const ISA_VERSION: u16 = 0x101;
@@ -28,13 +28,25 @@ impl Records {
         self.0.extend(value.to_le_bytes());
     }
 
+    pub fn push(&mut self, Record { id, value }: Record) {
+        match value {
+            Value::Flag => self.head(FLAG, id, 0),
+            Value::Byte(value) => self.head(BYTE, id, value.into()),
+            Value::Half(value) => self.head(HALF, id, value),
+            Value::Sized(bytes) => {
+                self.head(SIZED, id, bytes.len() as u16);
+                self.0.extend(bytes);
+            }
+        }
+    }
+
     pub fn words(&mut self, id: u8, words: &[u32]) {
         self.head(SIZED, id, 4 * words.len() as u16);
         self.0.extend(words.iter().flat_map(|word| word.to_le_bytes()));
     }
 
     /// As many records as the words need, which may be none.
-    fn list(&mut self, id: u8, words: &[u32]) {
+    pub fn list(&mut self, id: u8, words: &[u32]) {
         words.chunks(MAX_RECORD_WORDS).for_each(|words| self.words(id, words));
     }
 

@@ -9,7 +9,8 @@
 
 mod arch;
 mod calls;
-mod container;
+pub mod container;
+mod demangle;
 pub mod format;
 mod graph;
 mod info;
@@ -20,7 +21,9 @@ mod write;
 
 pub use arch::{Arch, Features};
 pub use calls::prototype_sizes;
+pub use demangle::demangle;
 pub use graph::Graph;
+pub use info::Records;
 pub use model::*;
 pub use read::read;
 pub use write::{MAX_INITIALISED_BYTES, write};

@@ -31,9 +31,11 @@ pub struct Module {
 /// A section that only debuggers and profilers read, such as `.debug_line`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DebugSection {
-    pub name: &'static str,
+    pub name: String,
     pub bytes: Vec<u8>,
     pub addresses: Vec<DebugAddress>,
+    /// The places that hold the start of a debug section, which a linker moves, with its name.
+    pub starts: Vec<(u64, &'static str)>,
 }
 
 /// Eight bytes of a [`DebugSection`] that hold an address in some code.

@@ -31,11 +31,13 @@ pub fn read(bytes: &[u8]) -> Result<Module, Error> {
     let mut reader = Reader { cubin: &cubin, symbols: HashMap::new() };
     reader.read_code(&mut module)?;
     reader.read_variables(&mut module)?;
-    for kernel in &mut module.kernels {
-        kernel.code_relocations = reader.code_relocations(&kernel.name)?;
-    }
-    for function in &mut module.functions {
-        function.code_relocations = reader.code_relocations(&function.name)?;
+    for section in cubin.code() {
+        let relocations = reader.code_relocations(section)?;
+        match reader.symbols.get(&section.function_symbol()) {
+            Some(&Symbol::Kernel(i)) => module.kernels[i].code_relocations = relocations,
+            Some(&Symbol::Function(i)) => module.functions[i].code_relocations = relocations,
+            _ => refuse!("{} holds no function", section.name),
+        }
     }
     reader.read_prototypes(&mut module);
     Ok(module)
@@ -75,12 +77,12 @@ impl Reader<'_> {
             let linkage = linkage(symbol);
             if !symbol.is_kernel() {
                 self.symbols.insert(index, Symbol::Function(module.functions.len()));
-                let rest = self.kernel_attributes(name)?.into();
+                let rest = self.kernel_attributes(section, name)?.into();
                 module.functions.push(Function { linkage, code, registers, frame_bytes, ..rest });
             } else {
                 self.symbols.insert(index, Symbol::Kernel(module.kernels.len()));
                 let stack_bytes = size(attribute::MIN_STACK_SIZE);
-                let rest = self.kernel_attributes(name)?;
+                let rest = self.kernel_attributes(section, name)?;
                 module.kernels.push(Kernel {
                     linkage,
                     code,
@@ -122,8 +124,9 @@ impl Reader<'_> {
         }
     }
 
-    fn kernel_attributes(&self, name: String) -> Result<Kernel, Error> {
-        let records = self.cubin.records(&format!(".nv.info.{name}"))?;
+    fn kernel_attributes(&self, code: &raw::Section, name: String) -> Result<Kernel, Error> {
+        let info = self.cubin.section_of(code, &format!(".nv.info.{name}"));
+        let records = info.map_or(Ok(Vec::new()), |info| self.cubin.records_in(info))?;
         let constants = self.cubin.data(&format!(".nv.constant2.{name}")).to_vec();
         let shared = self.cubin.section(&format!(".nv.shared.{name}"));
         let mut kernel = Kernel { name, constants, ..Kernel::default() };
@@ -137,18 +140,17 @@ impl Reader<'_> {
         Ok(kernel)
     }
 
-    fn code_relocations(&self, name: &str) -> Result<Vec<CodeRelocation>, Error> {
-        let section = format!(".text.{name}");
+    fn code_relocations(&self, section: &raw::Section) -> Result<Vec<CodeRelocation>, Error> {
         let convert = |entry: raw::Relocation| {
             let field = format::R_CODE.iter().find(|(_, kind)| *kind == entry.kind);
             let target = self.symbols.get(&entry.symbol);
             let (Some(&(field, _)), Some(&target), Some(addend)) = (field, target, entry.addend)
             else {
-                return self.unsupported(&section, entry);
+                return self.unsupported(section.name, entry);
             };
             Ok(CodeRelocation { offset: entry.offset as u32, field, target, addend })
         };
-        self.relocations(&section)?.into_iter().map(convert).collect()
+        self.cubin.relocations_of(section)?.into_iter().map(convert).collect()
     }
 
     fn read_variables(&mut self, module: &mut Module) -> Result<(), Error> {

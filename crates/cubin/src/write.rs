@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use ::object::elf;
 
-use crate::container::{Section, Strings, assemble, put};
+use crate::container::{Section, Strings, assemble, cuda_note, put, tool_note};
 use crate::format::{self, attribute};
 use crate::info::{self, Records};
 use crate::{
@@ -375,9 +375,13 @@ impl<'a> Writer<'a> {
         self.section(SYMTAB).link = STRTAB;
         self.add(".debug_frame", elf::SHT_PROGBITS, 0, 1);
         self.add(".note.nv.tkinfo", elf::SHT_NOTE, format::SHF_TOOL_NOTE, 4);
-        self.section(TOOL_NOTE).data = tool_note(self.module).into();
+        let options = match self.module.target {
+            crate::Target::Sm90 => "-arch sm_90 ",
+            crate::Target::Sm90a => "-arch sm_90a ",
+        };
+        self.section(TOOL_NOTE).data = tool_note(options).into();
         self.add(".note.nv.cuinfo", elf::SHT_NOTE, format::SHF_CUDA_NOTE, 4);
-        self.section(CUDA_NOTE).data = cuda_note(self.module).into();
+        self.section(CUDA_NOTE).data = cuda_note(self.module.ptx_sm.unwrap_or(format::SM)).into();
         self.section(CUDA_NOTE).link = TOOL_NOTE;
         self.attach(CUDA_NOTE, COMPAT);
         self.add_table(".nv.info", format::SHT_INFO, 4, 0);
@@ -450,10 +454,13 @@ impl<'a> Writer<'a> {
 
     fn add_symbols(&mut self) {
         let entries = vec![0; TABLE_ENTRY_BYTES as usize];
-        let mut table = SymbolTable { names: Strings::new(), entries };
+        let mut table = SymbolTable { names: Strings::default(), entries };
         for (index, section) in (0..).zip(&self.sections) {
             let is_loaded = section.flags & elf::SHF_ALLOC != 0 && index != self.reserved_shared;
-            let named = is_loaded || section.kind == elf::SHT_NOTE || index == self.call_graph;
+            // In an object, one debug section refers to another by its symbol.
+            let is_debug = self.module.object.is_some() && section.name.starts_with(".debug_");
+            let named =
+                is_loaded || is_debug || section.kind == elf::SHT_NOTE || index == self.call_graph;
             let symbol = Entry::marker(&section.name, elf::STT_SECTION, index);
             self.section_symbols.push(if named { table.add(Linkage::Local, symbol) } else { 0 });
         }
@@ -647,36 +654,4 @@ fn area_name(home: Home) -> &'static str {
         Home::Zeroed => ".nv.global",
         Home::Shared => ".nv_debug.shared",
     }
-}
-
-fn note(kind: u32, mut body: Vec<u8>) -> Vec<u8> {
-    body.resize(body.len().next_multiple_of(4), 0);
-    let mut out = Vec::new();
-    put!(out, format::NOTE_OWNER.len() as u32, body.len() as u32, kind);
-    out.extend(format::NOTE_OWNER);
-    out.extend(body);
-    out
-}
-
-fn tool_note(module: &Module) -> Vec<u8> {
-    let version = concat!("warpsmith ", env!("CARGO_PKG_VERSION"));
-    let options = match module.target {
-        crate::Target::Sm90 => "-arch sm_90 ",
-        crate::Target::Sm90a => "-arch sm_90a ",
-    };
-    let mut strings = Strings::new();
-    let mut body = Vec::new();
-    put!(body, 2u32);
-    // Input file, tool, version, build and options.
-    for text in ["", "warpsmith", version, version, options] {
-        put!(body, strings.add(text));
-    }
-    body.extend(strings.0);
-    note(format::NOTE_TOOL, body)
-}
-
-fn cuda_note(module: &Module) -> Vec<u8> {
-    let mut body = Vec::new();
-    put!(body, 2u16, module.ptx_sm.unwrap_or(format::SM), format::CUDA_VERSION);
-    note(format::NOTE_CUDA, body)
 }

@@ -2,14 +2,16 @@
 
 use cubin::{DebugAddress, DebugSection};
 
-pub fn section(name: &'static str, bytes: Vec<u8>) -> DebugSection {
-    DebugSection { name, bytes, addresses: Vec::new() }
+pub fn section(name: &str, bytes: Vec<u8>) -> DebugSection {
+    DebugSection { name: name.to_owned(), bytes, addresses: Vec::new(), starts: Vec::new() }
 }
 
 pub trait Encode {
     fn raw(&mut self, bytes: &[u8]);
     /// The address `addend` bytes into a routine's code.
     fn address(&mut self, routine: usize, addend: u32);
+    /// Four bytes for the offset at which this module's part of a section starts.
+    fn start_of(&mut self, section: &'static str);
     /// What `write` adds, after its length in four bytes.
     fn counted(&mut self, write: impl FnOnce(&mut Self));
 
@@ -45,6 +47,11 @@ impl Encode for DebugSection {
         self.addresses.push(DebugAddress { offset: self.bytes.len() as u64, routine, addend });
         // For readers of a cubin that is not loaded, which apply no relocations.
         self.raw(&u64::from(addend).to_le_bytes());
+    }
+
+    fn start_of(&mut self, section: &'static str) {
+        self.starts.push((self.bytes.len() as u64, section));
+        self.raw(&[0; 4]);
     }
 
     fn counted(&mut self, write: impl FnOnce(&mut Self)) {

@@ -7,7 +7,7 @@ use crate::encode::{Encode, section};
 
 /// Opens an entry whose length and offsets have 64 bits.
 const LONG_FORMAT: [u8; 4] = [0xff; 4];
-const COMMON_ENTRY: u64 = u64::MAX;
+const COMMON_ENTRY: [u8; 8] = [0xff; 8];
 const VERSION: u8 = 3;
 const NO_RETURN_ADDRESS: u64 = u32::MAX as u64;
 /// R1, as NVIDIA numbers registers in DWARF.
@@ -15,11 +15,10 @@ const STACK_REGISTER: u64 = 0x500_0001;
 const DEFINE_FRAME: u8 = 0x0c;
 const SAME_VALUE: u8 = 0x08;
 
-fn entry(out: &mut DebugSection, id: u64, write: impl FnOnce(&mut DebugSection)) {
+fn entry(out: &mut DebugSection, write: impl FnOnce(&mut DebugSection)) {
     let start = out.bytes.len();
     out.raw(&LONG_FORMAT);
     out.raw(&[0; 8]);
-    out.raw(&id.to_le_bytes());
     write(out);
     out.bytes.resize(out.bytes.len().next_multiple_of(8), 0);
     let length = (out.bytes.len() - start - 12) as u64;
@@ -28,7 +27,8 @@ fn entry(out: &mut DebugSection, id: u64, write: impl FnOnce(&mut DebugSection))
 
 pub fn kernel_frames(routines: &[Routine]) -> DebugSection {
     let mut out = section(".debug_frame", Vec::new());
-    entry(&mut out, COMMON_ENTRY, |out| {
+    entry(&mut out, |out| {
+        out.raw(&COMMON_ENTRY);
         // No augmentation; code counts in fours, and data in fours downwards.
         out.raw(&[VERSION, 0, 4]);
         out.signed(-4);
@@ -39,7 +39,9 @@ pub fn kernel_frames(routines: &[Routine]) -> DebugSection {
         out.unsigned(STACK_REGISTER);
     });
     for (index, routine) in routines.iter().enumerate().filter(|(_, routine)| routine.is_kernel) {
-        entry(&mut out, 0, |out| {
+        entry(&mut out, |out| {
+            out.start_of(".debug_frame");
+            out.raw(&[0; 4]);
             out.address(index, 0);
             out.raw(&u64::from(routine.bytes).to_le_bytes());
         });

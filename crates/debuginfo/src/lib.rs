@@ -18,6 +18,9 @@ use cubin::DebugSection;
 
 pub use source_map::SourceMap;
 
+const FNV_BASIS: u32 = 0x811c_9dc5;
+const FNV_PRIME: u32 = 0x0100_0193;
+
 /// A kernel or a function. Routines come in the cubin's order: kernels, then functions.
 #[derive(Clone, Copy, Debug)]
 pub struct Routine<'a> {
@@ -32,12 +35,23 @@ pub struct Routine<'a> {
 }
 
 /// The line tables, and with `for_debugger` the entries through which a debugger finds them.
-pub fn sections(map: &SourceMap, routines: &[Routine], for_debugger: bool) -> Vec<DebugSection> {
+pub fn sections(
+    map: &SourceMap,
+    routines: &[Routine],
+    for_debugger: bool,
+    is_object: bool,
+) -> Vec<DebugSection> {
     let mut sections = vec![frames::kernel_frames(routines), lines::source_table(map, routines)];
     if !map.names.is_empty() {
         sections.push(encode::section(".debug_str", map.names.clone()));
     }
-    sections.extend([lines::ptx_table(map, routines), lines::ptx_text(map)]);
+    let mut text = lines::ptx_text(map);
+    if is_object {
+        // A linker joins the sections of one name, which would shift the lines of this one.
+        let mix = |hash: u32, &byte: &u8| (hash ^ u32::from(byte)).wrapping_mul(FNV_PRIME);
+        text.name += &format!(".{}", text.bytes.iter().fold(FNV_BASIS, mix));
+    }
+    sections.extend([lines::ptx_table(map, routines, is_object.then_some(&text.name)), text]);
     if for_debugger && !map.files.is_empty() {
         sections.extend(units::describe(map, routines));
     }

@@ -48,8 +48,7 @@ fn write_files(out: &mut DebugSection, map: &SourceMap) {
         out.raw(part);
     }
     if !map.names.is_empty() {
-        // Where this table's names start in `.debug_str`, which a linker changes.
-        out.raw(&0u32.to_le_bytes());
+        out.start_of(".debug_str");
     }
 }
 
@@ -94,7 +93,8 @@ pub fn source_table(map: &SourceMap, routines: &[Routine]) -> DebugSection {
     table(".debug_line", |out| write_files(out, map), write_sequences)
 }
 
-pub fn ptx_table(map: &SourceMap, routines: &[Routine]) -> DebugSection {
+/// `text` names the section with the PTX, unless it has the usual name.
+pub fn ptx_table(map: &SourceMap, routines: &[Routine], text: Option<&str>) -> DebugSection {
     let write_sequences = |out: &mut DebugSection| {
         for (index, routine) in routines.iter().enumerate() {
             let mut sequence = Sequence::start(out, index);
@@ -104,7 +104,15 @@ pub fn ptx_table(map: &SourceMap, routines: &[Routine]) -> DebugSection {
             sequence.end(routine.bytes);
         }
     };
-    table(".nv_debug_line_sass", |out| out.raw(&[0, 0]), write_sequences)
+    let write_files = |out: &mut DebugSection| {
+        out.raw(&[0]);
+        if let Some(name) = text {
+            out.string(name.as_bytes());
+            out.raw(&[0; 3]);
+        }
+        out.raw(&[0]);
+    };
+    table(".nv_debug_line_sass", write_files, write_sequences)
 }
 
 /// A string for each line of the PTX. Comments and debug directives leave theirs empty.

@@ -37,12 +37,12 @@ pub fn describe(map: &SourceMap, routines: &[Routine]) -> [DebugSection; 2] {
     let mut out = section(".debug_info", Vec::new());
     out.counted(|out| {
         out.raw(&VERSION.to_le_bytes());
-        out.raw(&0u32.to_le_bytes());
+        out.start_of(".debug_abbrev");
         out.raw(&[ADDRESS_BYTES, UNIT]);
         out.string(b"warpsmith");
         out.raw(&[C_PLUS_PLUS]);
         out.string(map.files[0].path);
-        out.raw(&0u32.to_le_bytes());
+        out.start_of(".debug_line");
         for (index, routine) in routines.iter().enumerate() {
             out.raw(&[SUBPROGRAM]);
             out.address(index, 0);

@@ -13,6 +13,11 @@ use crate::{Arch, Error, Image, Kind, printable, ptx_text, read, refuse};
 
 const FINISHED_SECTION: &[u8] = b".nv_fatbin\0";
 const RELOCATABLE_SECTION: &[u8] = b"__nv_relfatbin\0";
+const MODULE_ID_SECTION: &[u8] = b"__nv_module_id\0";
+/// What that section holds for a module that is not relocatable.
+const NO_MODULE_ID: &[u8] = b"__NV_MODULE_ID";
+/// Before an id, it says that the file holds the linked code of that module.
+const LINKED_MARK: &[u8] = b"def ";
 /// The magic number, the version and the size of the header.
 const FATBIN_START: &[u8] = b"\x50\xed\x55\xba\x01\x00\x10\x00";
 /// `PATH_MAX`
@@ -48,6 +53,8 @@ pub struct Binary<'a> {
     pub fatbins: Vec<Fatbin<'a>>,
     /// The names of an archive's members.
     pub members: Vec<&'a [u8]>,
+    /// The ids of the modules that a device link has already put into this file.
+    pub linked_modules: Vec<&'a [u8]>,
 }
 
 /// Alternatives for one module, of which the driver loads one.
@@ -60,6 +67,8 @@ pub struct Fatbin<'a> {
     pub is_relocatable: bool,
     /// Whether that file also has finished code, which is then what runs.
     pub is_linker_input: bool,
+    /// The name under which the host's code registers a relocatable module.
+    pub module_id: Option<&'a [u8]>,
 }
 
 impl<'a> Binary<'a> {
@@ -80,7 +89,8 @@ impl<'a> Binary<'a> {
 
 /// Lists the images in a cubin, PTX file, fatbin, host ELF file or archive.
 pub fn find(bytes: &[u8]) -> Result<Binary<'_>, Error> {
-    let binary = Binary { format: Format::Archive, fatbins: Vec::new(), members: Vec::new() };
+    let (fatbins, members, linked_modules) = Default::default();
+    let binary = Binary { format: Format::Archive, fatbins, members, linked_modules };
     let mut finder = Finder { file: bytes, binary };
     if bytes.starts_with(&object::archive::THIN_MAGIC) {
         refuse!("a thin archive holds no code; name its members instead");
@@ -112,7 +122,14 @@ impl<'a> Finder<'a> {
 
     fn add(&mut self, images: Vec<Image<'a>>, is_relocatable: bool) {
         let member = self.binary.members.len().checked_sub(1);
-        self.binary.fatbins.push(Fatbin { images, member, is_relocatable, is_linker_input: false });
+        let (is_linker_input, module_id) = (false, None);
+        self.binary.fatbins.push(Fatbin {
+            images,
+            member,
+            is_relocatable,
+            is_linker_input,
+            module_id,
+        });
     }
 
     fn bare(&mut self, kind: Kind, arch: Arch, version: (u16, u16), stored: &'a [u8]) {
@@ -168,20 +185,36 @@ impl<'a> Finder<'a> {
         let Some(names) = names.and_then(|names| names.data(endian, bytes).ok()) else {
             refuse!("not a valid ELF file: its section names are missing");
         };
-        let mut unread = bytes.len();
+        let (mut unread, first, mut ids) = (bytes.len(), self.binary.fatbins.len(), Vec::new());
         for section in sections {
             let name = names.get(section.sh_name(endian) as usize..).unwrap_or_default();
             let is_relocatable = name.starts_with(RELOCATABLE_SECTION);
-            if is_relocatable || name.starts_with(FINISHED_SECTION) {
+            let holds_ids = name.starts_with(MODULE_ID_SECTION);
+            if is_relocatable || holds_ids || name.starts_with(FINISHED_SECTION) {
                 let data = section.data(endian, bytes).map_err(damaged)?;
                 let Some(left) = unread.checked_sub(data.len()) else {
                     refuse!("not a valid ELF file: its sections overlap");
                 };
                 unread = left;
-                self.fatbins(data, is_relocatable)?;
+                match holds_ids {
+                    true => ids.extend(data.split(|&byte| byte == 0).filter(|id| !id.is_empty())),
+                    false => self.fatbins(data, is_relocatable)?,
+                }
             }
         }
+        self.name_modules(first, ids);
         Ok(())
+    }
+
+    /// The ids come in the order of the relocatable fatbins from `first` on.
+    fn name_modules(&mut self, first: usize, mut ids: Vec<&'a [u8]>) {
+        let Binary { fatbins, linked_modules, .. } = &mut self.binary;
+        linked_modules.extend(ids.iter().filter_map(|id| id.strip_prefix(LINKED_MARK)));
+        ids.retain(|&id| id != NO_MODULE_ID && !id.starts_with(LINKED_MARK));
+        let modules = Vec::from_iter(fatbins[first..].iter_mut().filter(|it| it.is_relocatable));
+        if modules.len() == ids.len() {
+            modules.into_iter().zip(ids).for_each(|(module, id)| module.module_id = Some(id));
+        }
     }
 
     /// Reads fatbins that follow each other, with zeros between them for alignment.

@@ -27,7 +27,7 @@ pub struct Memory<'gpu> {
 }
 
 /// A device's name, and its architecture as a number such as 90.
-fn describe(driver: &Driver, device: c_int) -> Result<(String, c_int)> {
+pub(crate) fn describe(driver: &Driver, device: c_int) -> Result<(String, c_int)> {
     let (mut name, mut major, mut minor) = ([0u8; 256], 0, 0);
     // SAFETY: each pointer is to a local, and the name's length is given.
     let statuses = unsafe {

@@ -64,6 +64,16 @@ entry_points! {
     create_context = "cuCtxCreate_v2" (*mut Handle, c_uint, c_int);
     destroy_context = "cuCtxDestroy_v2" (Handle);
     set_context = "cuCtxSetCurrent" (Handle);
+    current_context = "cuCtxGetCurrent" (*mut Handle);
+    current_device = "cuCtxGetDevice" (*mut c_int);
+    push_context = "cuCtxPushCurrent_v2" (Handle);
+    pop_context = "cuCtxPopCurrent_v2" (*mut Handle);
+    start_link = "cuLinkCreate_v2" (c_uint, *mut c_int, *mut *mut c_void, *mut Handle);
+    add_to_link = "cuLinkAddData_v2" (
+        Handle, c_int, *mut c_void, usize, *const c_char, c_uint, *mut c_int, *mut *mut c_void
+    );
+    finish_link = "cuLinkComplete" (Handle, *mut *mut c_void, *mut usize);
+    end_link = "cuLinkDestroy" (Handle);
     set_limit = "cuCtxSetLimit" (c_int, usize);
     allocate = "cuMemAlloc_v2" (*mut u64, usize);
     free = "cuMemFree_v2" (u64);

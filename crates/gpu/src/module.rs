@@ -27,18 +27,18 @@ pub struct Launch<'a> {
 pub struct Module<'gpu> {
     gpu: &'gpu Gpu,
     handle: Handle,
-    contents: cubin::Module,
+    kernels: Vec<cubin::Kernel>,
 }
 
 impl<'gpu> Module<'gpu> {
     pub fn load(gpu: &'gpu Gpu, cubin: &[u8]) -> Result<Self> {
-        let contents = cubin::read(cubin).map_err(|error| Error(error.to_string()))?;
+        let kernels = cubin::raw::interfaces(cubin).map_err(|error| Error(error.to_string()))?;
         let (driver, mut handle) = (gpu.enter()?, ptr::null_mut());
-        // SAFETY: the driver is told no length and follows the ELF headers, which `cubin::read` has
+        // SAFETY: the driver is told no length and follows the ELF headers, which we have
         // just followed within the slice. It copies what it keeps.
         let status = unsafe { (driver.load_module)(&mut handle, cubin.as_ptr().cast()) };
         driver.check("load the cubin", status)?;
-        Ok(Self { gpu, handle, contents })
+        Ok(Self { gpu, handle, kernels })
     }
 
     /// The address and size of one of the module's variables.
@@ -55,7 +55,7 @@ impl<'gpu> Module<'gpu> {
     pub fn launch(&self, launch: &Launch<'_>) -> Result<Duration> {
         let Launch { kernel: name, grid, block, cluster, .. } = *launch;
         let missing = || Error(format!("the module has no kernel '{name}'"));
-        let kernel = self.contents.kernels.iter().find(|k| k.name == name).ok_or_else(missing)?;
+        let kernel = self.kernels.iter().find(|k| k.name == name).ok_or_else(missing)?;
         let wanted: Vec<usize> = kernel.params.iter().map(|param| param.size as usize).collect();
         let given: Vec<usize> = launch.args.iter().map(Vec::len).collect();
         if wanted != given {

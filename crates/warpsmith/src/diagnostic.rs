@@ -29,6 +29,8 @@ pub struct Diagnostic {
     pub message: String,
     /// Detail or advice, which may have several lines.
     pub note: Option<String>,
+    /// In a link, the name of the input whose PTX is the cause.
+    pub input: Option<String>,
     /// `None` if no one place is the cause.
     pub location: Option<Location>,
 }
@@ -98,6 +100,10 @@ fn append(text: &mut String, bytes: &[u8]) -> usize {
 }
 
 impl Diagnostic {
+    pub(crate) fn new(severity: Severity, message: String) -> Self {
+        Self { severity, message, note: None, input: None, location: None }
+    }
+
     /// The lines that go under the message: the marked source and the note. Each ends in a newline.
     pub fn details(&self) -> String {
         let mut text = String::new();
@@ -115,6 +121,9 @@ impl Diagnostic {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(input) = &self.input {
+            write!(f, "{input}{} ", if self.location.is_some() { ',' } else { ':' })?;
+        }
         if let Some(location) = &self.location {
             write!(f, "line {}: ", location.line)?;
         }
@@ -124,14 +133,39 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// Why no cubin was made.
+/// The stage at which an [`Error`] arose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An input cannot be read, is damaged, or has no code that will do.
+    Input,
+    /// The PTX or its options are invalid, or beyond the compiler.
+    Compile,
+    /// The objects do not make a program.
+    Link,
+    /// warpsmith does not compile for the GPU.
+    Target,
+    /// There is no CUDA driver or context, or the driver refused.
+    Driver,
+}
+
+/// Why there is no result.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Error {
+    /// Where it arose.
+    pub kind: ErrorKind,
     /// At least one error, and any warnings.
     pub diagnostics: Vec<Diagnostic>,
     /// What [`Debugging::dump_after`](crate::Debugging::dump_after) printed before the failure.
     pub dumps: String,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
+        let diagnostics = vec![Diagnostic::new(Severity::Fatal, message)];
+        Self { kind, diagnostics, dumps: String::new() }
+    }
 }
 
 impl fmt::Display for Error {

@@ -13,7 +13,9 @@ use ptx::{FuncId, Module, Span, Type};
 use crate::bounds::{self, Bounds};
 use crate::functions;
 use crate::tracing::{Trace, Tracer};
-use crate::{Arch, Diagnostic, Error, KernelReport, Location, Options, Output, Progress, Severity};
+use crate::{
+    Arch, Diagnostic, Error, ErrorKind, KernelReport, Location, Options, Output, Progress, Severity,
+};
 
 /// The PTX instructions that it takes to repay the start of a thread.
 const INSTRUCTIONS_PER_THREAD: usize = 2000;
@@ -64,13 +66,18 @@ impl<'a> Sources<'a> {
             },
             message: diagnostic.message,
             note: diagnostic.note,
+            input: None,
             location: diagnostic.span.map(|span| self.locate(span)),
         };
         diagnostics.into_iter().map(publish).collect()
     }
 
     fn error(&self, diagnostics: Vec<ptx::Diagnostic>) -> Error {
-        Error { diagnostics: self.publish(diagnostics), dumps: String::new() }
+        Error {
+            kind: ErrorKind::Compile,
+            diagnostics: self.publish(diagnostics),
+            dumps: String::new(),
+        }
     }
 
     fn parse(&self) -> Result<Module<'_>, Error> {
@@ -107,9 +114,10 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     let mut module = timings.measure("parse", || sources.parse())?;
     let target = options.arch.cubin_target().ok_or_else(|| {
         let problem = fatal(format!("Cannot generate code for {}", options.arch));
-        fail(
+        let error = fail(
             problem.with_note("warpsmith generates code for sm_90 and sm_90a: name one with -arch"),
-        )
+        );
+        Error { kind: ErrorKind::Target, ..error }
     })?;
     check_target(&module, options.arch).map_err(fail)?;
 
@@ -155,7 +163,11 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     }
     if !failures.is_empty() {
         diagnostics.append(&mut failures);
-        return Err(Error { diagnostics: sources.publish(diagnostics), dumps });
+        return Err(Error {
+            kind: ErrorKind::Compile,
+            diagnostics: sources.publish(diagnostics),
+            dumps,
+        });
     }
     let functions = functions::separate(&mut image, &mut kernels, kernel_count);
     image.debug_sections = timings.measure("lines", || tracer.sections(&image));

@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use cubin::Features;
 use ptx::ArchSuffix;
 
 use crate::Host;
@@ -28,6 +29,31 @@ impl Arch {
         self.cubin_target().is_some()
     }
 
+    /// The target that has all the instructions of a GPU.
+    pub(crate) fn of_gpu(number: u32) -> Self {
+        let [exact, plain] = [Features::Exact, Features::Portable]
+            .map(|features| Self::of_image(cubin::Arch { number, features }));
+        if exact.is_supported() { exact } else { plain }
+    }
+
+    pub(crate) fn of_image(arch: cubin::Arch) -> Self {
+        let suffix = match arch.features {
+            Features::Portable => ArchSuffix::None,
+            Features::Family => ArchSuffix::Family,
+            Features::Exact => ArchSuffix::Specific,
+        };
+        Self(ptx::Arch { number: arch.number.try_into().unwrap_or(u16::MAX), suffix })
+    }
+
+    pub(crate) fn for_images(self) -> cubin::Arch {
+        let features = match self.0.suffix {
+            ArchSuffix::None => Features::Portable,
+            ArchSuffix::Family => Features::Family,
+            ArchSuffix::Specific => Features::Exact,
+        };
+        cubin::Arch { number: self.0.number.into(), features }
+    }
+
     pub(crate) fn cubin_target(self) -> Option<cubin::Target> {
         match self {
             Self::SM_90 => Some(cubin::Target::Sm90),
@@ -49,7 +75,7 @@ impl fmt::Display for Arch {
 pub struct Options {
     /// The chip to generate code for; `sm_90` by default.
     pub arch: Arch,
-    /// Whether to make an object for NVIDIA's linker, whose external names are left open, in place
+    /// Whether to make an object for a linker, whose external names are left open, in place
     /// of a whole program.
     pub relocatable: bool,
     /// Whether to run the optional passes; on by default.

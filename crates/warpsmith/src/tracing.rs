@@ -55,6 +55,7 @@ impl<'s> Tracer<'s> {
         let routines = routines.map(|((name, code, is_kernel), Trace { start, origins, .. })| {
             Routine { name, is_kernel, start: *start, bytes: code.len() as u32, origins }
         });
-        debuginfo::sections(map, &Vec::from_iter(routines), self.debug_info == DebugInfo::Debugger)
+        let for_debugger = self.debug_info == DebugInfo::Debugger;
+        debuginfo::sections(map, &Vec::from_iter(routines), for_debugger, image.object.is_some())
     }
 }

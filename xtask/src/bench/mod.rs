@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: compile time, memory and kernel time beside NVIDIA's ptxas.
 
+pub mod link;
 mod plot;
 pub mod race;
 pub mod tools;

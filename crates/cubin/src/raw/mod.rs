@@ -20,7 +20,7 @@ pub use crate::format::{attribute, compat};
 use crate::{Arch, Error, Features, format, refuse};
 pub use lines::{LineTable, Row, SourceFile, Span};
 pub use records::{Record, Value, records};
-pub use resources::{Resources, Tool};
+pub use resources::{Resources, Tool, interfaces};
 
 /// Sections may overlap and names may share bytes, up to this many times the size of the file.
 pub const MOST_SHARING: usize = 16;
@@ -40,6 +40,8 @@ pub struct Cubin<'a> {
     /// By ELF index, from the null symbol.
     pub symbols: Vec<Symbol<'a>>,
     by_name: HashMap<&'a str, usize>,
+    /// By name and `sh_info`.
+    by_owner: HashMap<(&'a str, u32), usize>,
     /// The relocation sections that apply to each section.
     patched_by: HashMap<u32, Vec<usize>>,
 }
@@ -109,6 +111,11 @@ pub struct Note<'a> {
 /// Whether `bytes` begin as a cubin does.
 pub fn is_cubin(bytes: &[u8]) -> bool {
     bytes.starts_with(&elf::ELFMAG) && bytes.get(18..20) == Some(&format::MACHINE.to_le_bytes())
+}
+
+/// Whether `bytes` begin as an object for the linker does.
+pub fn is_object(bytes: &[u8]) -> bool {
+    is_cubin(bytes) && bytes[16..18] == elf::ET_REL.to_le_bytes()
 }
 
 fn damaged(error: object::Error) -> Error {
@@ -208,12 +215,14 @@ impl<'a> Cubin<'a> {
         }
 
         let by_name = sections.iter().enumerate().map(|(index, s)| (s.name, index)).collect();
+        let by_owner = sections.iter().map(|s| ((s.name, s.info), s.index as usize)).collect();
         let mut patched_by = HashMap::<_, Vec<_>>::new();
         for section in sections.iter().filter(|s| matches!(s.kind, elf::SHT_REL | elf::SHT_RELA)) {
             patched_by.entry(section.info).or_default().push(section.index as usize);
         }
         let arch = Arch { number, features: Features::Portable };
-        let mut cubin = Cubin { bytes, header, arch, sections, symbols, by_name, patched_by };
+        let mut cubin =
+            Cubin { bytes, header, arch, sections, symbols, by_name, by_owner, patched_by };
         let exact_mark = Record { id: compat::ACCELERATED_TARGET, value: Value::Byte(1) };
         if is_exact || cubin.records(".nv.compat")?.contains(&exact_mark) {
             cubin.arch.features = Features::Exact;
@@ -228,6 +237,12 @@ impl<'a> Cubin<'a> {
 
     pub fn section(&self, name: &str) -> Option<&Section<'a>> {
         self.by_name.get(name).map(|&index| &self.sections[index])
+    }
+
+    /// A section that belongs to `code`. Local functions from different objects can have one name.
+    pub fn section_of(&self, code: &Section, name: &str) -> Option<&Section<'a>> {
+        let index = self.by_owner.get(&(name, code.index)).or(self.by_owner.get(&(name, 0)));
+        index.map(|&index| &self.sections[index])
     }
 
     /// A section's bytes; none if it is absent.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use object::elf;
 
 use super::{Cubin, Record, Section, attribute, until_nul};
-use crate::{Error, format, refuse};
+use crate::{Error, Kernel, format, info, refuse};
 
 /// The stack size of a kernel that recurses.
 const UNBOUNDED: u32 = u32::MAX;
@@ -45,6 +45,19 @@ impl Resources<'_> {
             words.as_chunks().0.iter().take_while(|[kind, _]| *kind == attribute::SPILL_ANNOTATION);
         spills.map(|&[_, offset]| offset).collect()
     }
+}
+
+/// The names, parameters and bounds of the kernels in a finished cubin of any architecture.
+pub fn interfaces(bytes: &[u8]) -> Result<Vec<Kernel>, Error> {
+    let cubin = Cubin::parse(bytes)?;
+    if cubin.is_object() {
+        refuse!("the cubin is an object for the linker, not a whole program");
+    }
+    let interface = |routine: Resources| {
+        let mut kernel = Kernel { name: routine.name.to_owned(), ..Kernel::default() };
+        info::apply_kernel_records(&routine.records, &mut kernel).map(|()| kernel)
+    };
+    cubin.resources()?.into_iter().filter(|routine| routine.is_kernel).map(interface).collect()
 }
 
 /// What a cubin says of the program that wrote it.
@@ -93,15 +106,16 @@ impl<'a> Cubin<'a> {
             }
         }
         let mut all = Vec::new();
-        let mut names = HashSet::new();
+        let mut symbols = HashSet::new();
         for &code in self.code() {
             let symbol = self.symbol(code.function_symbol())?;
             let name = symbol.name;
-            if !names.insert(name) {
+            if !symbols.insert(code.function_symbol()) {
                 refuse!("not a valid cubin: two sections hold the code of '{name}'");
             }
             let figure = |id| figures.get(&(id, code.function_symbol())).copied();
-            let size = |prefix| self.section(&format!("{prefix}{name}")).map_or(0, |s| s.size);
+            let own = |prefix| self.section_of(&code, &format!("{prefix}{name}"));
+            let size = |prefix| own(prefix).map_or(0, |section| section.size);
             let mut resources = Resources {
                 name,
                 code,
@@ -113,7 +127,7 @@ impl<'a> Cubin<'a> {
                 shared_bytes: size(".nv.shared."),
                 local_bytes: size(".nv.local."),
                 banks: banks.remove(name).unwrap_or_default(),
-                records: self.records(&format!(".nv.info.{name}"))?,
+                records: own(".nv.info.").map_or(Ok(Vec::new()), |it| self.records_in(it))?,
             };
             if let Some(&[count]) = resources.attribute(attribute::BARRIERS).as_deref() {
                 resources.barriers = count;

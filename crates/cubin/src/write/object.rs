@@ -6,15 +6,10 @@ use object::elf;
 
 use super::{Entry, Home, SymbolTable, Writer};
 use crate::container::put;
+use crate::format::{
+    SHT_CONSTANT, SHT_GLOBAL, SHT_GLOBAL_INIT, SHT_PROTOTYPES, SHT_SHARED, STT_VARIABLE,
+};
 use crate::{Linkage, Space, Symbol, Variable, format};
-
-const SHT_PROTOTYPES: u32 = 0x7000_0002;
-const SHT_GLOBAL: u32 = 0x7000_0007;
-const SHT_GLOBAL_INIT: u32 = 0x7000_0008;
-const SHT_SHARED: u32 = 0x7000_000a;
-/// Plus the bank's number.
-const SHT_CONSTANT: u32 = 0x7000_0064;
-const STT_VARIABLE: u8 = 13;
 
 impl Writer<'_> {
     /// Gives the sections of data the kinds that they have in an object.
@@ -54,7 +49,7 @@ impl Writer<'_> {
     pub(super) fn add_constant_size(&mut self, table: &mut SymbolTable) {
         let mut relocations = self.code.iter().flat_map(|code| code.relocations);
         if relocations.any(|relocation| relocation.target == Symbol::ConstantBytes) {
-            let marker = Entry::marker(".nv.ptx.const0.size", elf::STT_OBJECT, 0);
+            let marker = Entry::marker(format::CONSTANT_SIZE_SYMBOL, elf::STT_OBJECT, 0);
             let value = self.data.areas[Home::Constant as usize].size;
             let entry = Entry { other: elf::STV_INTERNAL, value, size: 4, ..marker };
             self.constant_size = table.add(Linkage::Local, entry);
@@ -65,11 +60,13 @@ impl Writer<'_> {
 /// A variable that has no place yet states its alignment instead.
 pub(super) fn as_unlinked<'a>(variable: &Variable, entry: Entry<'a>) -> Entry<'a> {
     let space = match variable.space {
-        Space::Global => 0x20,
-        Space::Shared => 0x40,
-        Space::Const { .. } => 0x80,
+        Space::Global => format::STO_GLOBAL,
+        Space::Shared => format::STO_SHARED,
+        Space::Const { .. } => format::STO_CONSTANT,
     };
     let (section, value) = match (variable.linkage, variable.space) {
+        // ptxas leaves this out, and so loses the alignment of dynamic shared memory.
+        (Linkage::Extern, Space::Shared) => (0, variable.align.into()),
         (Linkage::Extern, _) => (0, 0),
         (Linkage::Common, _) => (elf::SHN_COMMON.into(), variable.align.into()),
         (_, Space::Shared) => (entry.section, variable.align.into()),

@@ -92,3 +92,10 @@ fn under_exec_nvcc_is_ours() {
     let outcome = outcome(command.env("WARPSMITH_FRONT_END", "clang"));
     assert!(outcome.stderr.contains("compiled 2 kernels in 1 file; 0 failed"), "{outcome:?}");
 }
+
+#[test]
+fn clang_builds_relocatable_code() {
+    if let Some(folder) = with_headers() {
+        crate::nvlink::build_separately(&folder, "clang");
+    }
+}

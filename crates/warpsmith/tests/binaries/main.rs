@@ -11,6 +11,7 @@ mod fatbinary;
 mod help;
 mod inspect;
 mod nvdisasm;
+mod nvlink;
 mod oracle;
 mod projects;
 mod targets;

@@ -49,25 +49,6 @@ fn exec_counts_what_was_compiled_and_keeps_the_status() {
 }
 
 #[test]
-fn the_link_step_refuses_relocatable_code() {
-    let folder = Folder::new();
-    if !folder.host_object("") {
-        return;
-    }
-    let link = "nvlink -m64 --arch=sm_90 --register-link-binaries=r.c -L. -lcudadevrt -o l.cubin";
-    folder.ok(&format!("{link} k.o"));
-    assert_eq!(folder.read("r.c"), b"#define NUM_PRELINKED_OBJECTS 0\n");
-    assert!(cubin::read(&folder.read("l.cubin")).unwrap().kernels.is_empty());
-
-    folder.ok("fatbinary --device-c --embedded-fatbin=rdc.cpp k.fatbin");
-    folder.tool("cc", "-c rdc.cpp");
-    folder.tool("ar", "rc librdc.a rdc.o");
-    for input in ["rdc.o", "-lrdc", "k.cubin"] {
-        folder.refused(&format!("{link} k.o {input}"), 255, "cannot link device code");
-    }
-}
-
-#[test]
 fn an_sccache_server_may_call_ptxas_by_our_own_name() {
     let folder = Folder::new();
     folder.ok("-arch=sm_90 k.ptx -o remote.cubin");

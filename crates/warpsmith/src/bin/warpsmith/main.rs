@@ -2,7 +2,6 @@
 
 #[cfg(target_os = "linux")]
 mod allocator;
-mod arguments;
 mod assembler;
 mod binaries;
 mod commands;
@@ -24,6 +23,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::{env, panic, process};
 
+use warpsmith::internal::{VERSION, arguments};
+
 #[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: allocator::HugePages = allocator::HugePages;
@@ -36,8 +37,6 @@ unsafe extern "C" {}
 /// The status with which ptxas fails.
 const FAILURE: i32 = 255;
 
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (build ", env!("WARPSMITH_BUILD"), ")");
-
 const USAGE: &str = "\
 warpsmith: an open CUDA device toolchain
 
@@ -45,6 +44,7 @@ Usage: warpsmith <command> [arguments]
 
 Commands:
   ptxas      Compile PTX to a cubin
+  nvlink     Link relocatable device code into one cubin
   fatbinary  Bundle cubins and PTX into a fatbin; prune or recompress one
   cuobjdump  List, print or extract the device code in any binary
   nvdisasm   Show machine code, with source lines, life ranges or as a graph

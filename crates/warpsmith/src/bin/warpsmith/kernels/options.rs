@@ -67,8 +67,14 @@ fn launcher(name: &'static str, file: &'static str) -> Command {
 }
 
 pub fn run() -> Command {
-    launcher("run", "PTX or a cubin")
+    let link = option("link", "FILE", "Link this file too").value_parser(value_parser!(PathBuf));
+    launcher("run", "PTX, a cubin, a fatbin, a host object or an archive")
         .about("Launch a kernel on the GPU, or in an emulator if there is none")
+        .arg(link.action(ArgAction::Append))
+        .arg(switch(
+            "driver-jit",
+            "On a GPU that warpsmith does not compile for, let the driver compile",
+        ))
         .arg(switch("all", "Print every element, not only the ends of a long buffer"))
         .arg(option("save", "NAME=FILE.npy", "Write a buffer to a file").action(ArgAction::Append))
         .after_help(format!("{ARGUMENTS}\nExample:\n  warpsmith run {SAXPY}"))

@@ -1,16 +1,16 @@
-//! The file to run: compiling it, and finding what its kernels take.
+//! The file to run: compiling or linking it, and finding what its kernels take.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
 use launch::{Parameter, Signature};
-use warpsmith::{Arch, Options};
+use warpsmith::{Arch, Input, LoadOptions, Options};
 
 use super::{options, read, shown};
 use crate::{complain, ptxas};
 
-/// A file of PTX or a cubin.
+/// A file with device code.
 pub struct Program {
     pub name: String,
     pub bytes: Vec<u8>,
@@ -18,11 +18,14 @@ pub struct Program {
 
 /// What `--ptxas-options` asks for. The architecture suits any PTX that the chip can run.
 pub fn compile_options(matches: &ArgMatches) -> Result<Options, String> {
-    let given =
-        options::strings(matches, "ptxas-options").into_iter().flat_map(str::split_whitespace);
+    let given = ptxas_words(matches);
     let words =
         [format!("-arch={}", Arch::SM_90A).into()].into_iter().chain(given.map(OsString::from));
     ptxas::compile_options(words.collect()).map_err(|error| format!("--ptxas-options: {error}"))
+}
+
+fn ptxas_words(matches: &ArgMatches) -> impl Iterator<Item = &str> {
+    options::strings(matches, "ptxas-options").into_iter().flat_map(str::split_whitespace)
 }
 
 impl Program {
@@ -36,6 +39,49 @@ impl Program {
 
     pub fn is_cubin(&self) -> bool {
         self.bytes.starts_with(b"\x7fELF")
+    }
+
+    /// The cubin for `run`, and its kernels. `is_foreign` leaves the compiling to the driver.
+    pub fn build(
+        &self,
+        matches: &ArgMatches,
+        is_foreign: bool,
+    ) -> Result<(Vec<u8>, Vec<Signature>), String> {
+        let others = Vec::from_iter(matches.get_many::<PathBuf>("link").into_iter().flatten());
+        let format = fatbin::find(&self.bytes).map(|binary| binary.format);
+        // The compiler has the best words for what is wrong with a text.
+        let is_ptx =
+            format.map_or(!self.bytes.contains(&0), |format| format == fatbin::Format::Ptx);
+        if is_ptx && others.is_empty() && !is_foreign {
+            let kernels = self.kernels()?;
+            return Ok((self.compile(&compile_options(matches)?)?, kernels));
+        }
+        let failed = |error| format!("cannot load {}\n{error}", self.name);
+        let own = Ok(Input::bytes(&self.name, &self.bytes));
+        let inputs = [own].into_iter().chain(others.iter().map(Input::file));
+        let inputs = inputs.collect::<Result<Vec<_>, _>>().map_err(failed)?;
+        let mut options = LoadOptions::default();
+        options.link.compiler.ptxas = ptxas_words(matches).map(str::to_owned).collect();
+        (options.link.target, options.driver_jit) =
+            ((!is_foreign).then_some(Arch::SM_90A), is_foreign);
+        let linked = match is_foreign {
+            true => warpsmith::load(&inputs, &options).map(|module| module.linked().clone()),
+            false => warpsmith::link(&inputs, &options.link),
+        };
+        let linked = linked.map_err(failed)?;
+        let mut images = linked.choices.iter().flat_map(|choice| &choice.images);
+        let has_ptx = images.any(|image| image.is_taken && image.kind == warpsmith::ImageKind::Ptx);
+        if matches.contains_id("ptxas-options") && !has_ptx {
+            return Err(format!("--ptxas-options needs PTX; {} is a cubin", self.name));
+        }
+        // Only PTX tells the types of parameters.
+        let typed = if is_ptx { self.kernels()? } else { Vec::new() };
+        let signature = |kernel: &cubin::Kernel| {
+            typed.iter().find(|it| it.name == kernel.name).cloned().unwrap_or_else(|| kernel.into())
+        };
+        let kernels =
+            cubin::raw::interfaces(&linked.cubin).map_err(|why| format!("{}: {why}", self.name))?;
+        Ok((linked.cubin, kernels.iter().map(signature).collect()))
     }
 
     fn refusal(&self, error: warpsmith::Error) -> String {

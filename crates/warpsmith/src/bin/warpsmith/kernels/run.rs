@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::ArgMatches;
 use launch::{Buffer, Outcome, Plan, npy};
 
-use super::program::{Program, compile_options};
+use super::program::Program;
 use super::runner::Runner;
 use super::{Failure, KERNEL_FAILED, options, shown};
 use crate::{files, print};
@@ -19,15 +19,11 @@ const WORTH_REPEATING: Duration = Duration::from_millis(100);
 
 pub fn run(matches: &ArgMatches) -> Result<i32, Failure> {
     let program = Program::named_by(matches)?;
-    let plan = super::plan(matches, &program.kernels()?)?;
+    let mut runner = Runner::choose(matches)?;
+    let (cubin, kernels) = program.build(matches, runner.is_foreign)?;
+    let plan = super::plan(matches, &kernels)?;
     let saves = options::strings(matches, "save").into_iter().map(|word| save_target(word, &plan));
     let saves = saves.collect::<Result<Vec<_>, _>>()?;
-    let cubin = match (program.is_cubin(), matches.contains_id("ptxas-options")) {
-        (true, true) => Err(format!("--ptxas-options needs PTX; {} is a cubin", program.name))?,
-        (true, false) => program.bytes,
-        (false, _) => program.compile(&compile_options(matches)?)?,
-    };
-    let mut runner = Runner::choose(matches)?;
     let place = runner.place.clone();
     let mut attempt = || -> Result<Outcome, Failure> {
         let failed = |error| Failure(KERNEL_FAILED, format!("failed {place}\n{error}"));

@@ -14,19 +14,21 @@ const STACK_BYTES: u32 = 8192;
 pub struct Runner {
     /// How to name it after "ran".
     pub place: String,
+    /// Whether it is a GPU that warpsmith does not compile for. Its context is then current.
+    pub is_foreign: bool,
     kind: Kind,
 }
 
 enum Kind {
     /// A fault ruins a context, so there is none between a fault and the next run.
-    Gpu(Option<Gpu>),
+    Gpu(u16, Option<Gpu>),
     Emulator {
         instruction_limit: u64,
     },
 }
 
-fn open_gpu() -> Result<Gpu, String> {
-    let gpu = Gpu::open(SM).and_then(|gpu| gpu.set_stack_bytes(STACK_BYTES).map(|()| gpu));
+fn open_gpu(sm: u16) -> Result<Gpu, String> {
+    let gpu = Gpu::open(sm).and_then(|gpu| gpu.set_stack_bytes(STACK_BYTES).map(|()| gpu));
     gpu.map_err(|error| error.to_string())
 }
 
@@ -35,27 +37,38 @@ impl Runner {
         let wanted = matches.get_one::<String>("on").map(String::as_str);
         let kind = Kind::Emulator { instruction_limit: options::limit(matches) };
         if wanted == Some("emulator") {
-            return Ok(Self { place: "in the emulator".to_owned(), kind });
+            return Ok(Self { place: "in the emulator".to_owned(), is_foreign: false, kind });
         }
-        match open_gpu() {
+        let gpus = gpu::architectures().unwrap_or_default();
+        let foreign = gpus.first().filter(|_| !gpus.contains(&SM.into())).map(|&sm| sm as u16);
+        let allows_jit = matches.try_get_one::<bool>("driver-jit").ok().flatten();
+        let sm = foreign.filter(|_| allows_jit == Some(&true)).unwrap_or(SM);
+        let advice =
+            if foreign.is_some() && allows_jit == Some(&false) { "; see --driver-jit" } else { "" };
+        match open_gpu(sm).map_err(|why| why + advice) {
             Ok(gpu) => Ok(Self {
                 place: format!("on the GPU ({})", gpu.name()),
-                kind: Kind::Gpu(Some(gpu)),
+                is_foreign: foreign.is_some(),
+                kind: Kind::Gpu(sm, Some(gpu)),
             }),
             Err(why) if wanted.is_some() => Err(format!("there is no GPU to run on: {why}")),
-            Err(why) => Ok(Self { place: format!("in the emulator (no GPU: {why})"), kind }),
+            Err(why) => Ok(Self {
+                place: format!("in the emulator (no GPU: {why})"),
+                is_foreign: false,
+                kind,
+            }),
         }
     }
 
     pub fn is_gpu(&self) -> bool {
-        matches!(self.kind, Kind::Gpu(_))
+        matches!(self.kind, Kind::Gpu(..))
     }
 
     /// Runs a plan on a freshly loaded module. The inner error is the cubin's fault.
     pub fn run(&mut self, cubin: &[u8], plan: &Plan) -> Result<Result<Outcome, String>, String> {
         Ok(match self.kind {
-            Kind::Gpu(ref mut idle) => {
-                let gpu = idle.take().map_or_else(open_gpu, Ok)?;
+            Kind::Gpu(sm, ref mut idle) => {
+                let gpu = idle.take().map_or_else(|| open_gpu(sm), Ok)?;
                 let outcome = OnGpu::load(&gpu, cubin).and_then(|mut on| execute(plan, &mut on));
                 *idle = outcome.is_ok().then_some(gpu);
                 outcome

@@ -1,8 +1,6 @@
 //! `warpsmith ptxas`: the command line and the messages of NVIDIA's ptxas.
 
 mod host;
-pub mod options;
-mod report;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -10,6 +8,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use warpsmith::Error;
+pub use warpsmith::internal::ptxas_options as options;
+use warpsmith::internal::ptxas_report as report;
 
 use crate::toolkit::journal::{self, Entry};
 use crate::{FAILURE, arguments, files, print};
@@ -37,7 +37,9 @@ pub fn run(arguments: Vec<OsString>) -> i32 {
     if let Err(message) = assemble(&request, &mut report) {
         report.fatal(&message);
     }
-    report.finish()
+    let status = if report.has_failed() { FAILURE } else { 0 };
+    crate::complain(&report.finish());
+    status
 }
 
 /// What these arguments ask of the compiler, for commands that name their own input.

@@ -3,7 +3,6 @@
 pub mod exec;
 pub mod fallback;
 pub mod find;
-pub mod journal;
 mod python;
 
 use std::ffi::{OsStr, OsString};
@@ -12,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io, process};
 
 use clap::{Arg, ArgMatches, value_parser};
+pub use warpsmith::internal::journal;
 
 use crate::binaries::shown;
 use crate::commands::{self, Failure};

@@ -1,14 +1,12 @@
-//! What the command writes to standard error, in the forms that ptxas's callers parse.
+//! The messages of a compilation, in the forms that ptxas's callers parse.
 
 use std::cmp::Reverse;
 use std::path::Path;
 use std::time::Duration;
 
-use warpsmith::{Diagnostic, FunctionReport, KernelReport, Output, Severity};
-
-use super::Request;
-use crate::FAILURE;
-use crate::toolkit::journal::{self, Entry};
+use super::journal::{self, Entry};
+use super::ptxas_options::Request;
+use crate::{Diagnostic, FunctionReport, KernelReport, Output, Severity};
 
 /// Collects the messages, so that they go out in one write.
 pub struct Report<'a> {
@@ -41,9 +39,8 @@ impl<'a> Report<'a> {
         self.failed
     }
 
-    /// Prints everything, and gives the exit status.
-    pub fn finish(self) -> i32 {
-        crate::complain(&self.text);
+    /// Notes the outcome in the journal, and gives all the text.
+    pub fn finish(self) -> String {
         // XLA asks which PTX we know by passing a string that must fail.
         if self.failed && !self.request.files.is_empty() {
             let is_error = |line: &&str| line.contains("error   :") || line.contains("fatal   :");
@@ -51,7 +48,7 @@ impl<'a> Report<'a> {
         } else if let Some(kernels) = self.kernels {
             journal::record(Entry::Compiled { kernels });
         }
-        if self.failed { FAILURE } else { 0 }
+        self.text
     }
 
     pub fn text(&mut self, text: &str) {

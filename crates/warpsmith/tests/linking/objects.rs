@@ -1,17 +1,16 @@
-//! Objects for NVIDIA's linker, alone and mixed with those of ptxas. The emulator runs the results.
+//! Our objects, alone and mixed with those of ptxas, through both linkers. The emulator runs the results.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use testkit::{Assembler, Case, Form, cuda_tool, shared_folder};
-use warpsmith::{Arch, Options};
+use warpsmith::{Arch, LinkOptions, Options};
 
-fn tests() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests")
-}
+use crate::fields::assert_alike;
+use crate::tests;
 
-fn object(path: &Path, arch: &str, change: fn(&mut Options)) -> Vec<u8> {
+pub fn object(path: &Path, arch: &str, change: fn(&mut Options)) -> Vec<u8> {
     let mut options = Options::default();
     (options.relocatable, options.verify) = (true, true);
     options.arch = Arch::from_name(arch).unwrap();
@@ -20,7 +19,24 @@ fn object(path: &Path, arch: &str, change: fn(&mut Options)) -> Vec<u8> {
     output.unwrap_or_else(|error| panic!("{}: {error}", path.display())).cubin
 }
 
-fn link(nvlink: &Path, arch: &str, objects: &[&[u8]]) -> Result<Vec<u8>, String> {
+#[derive(Clone, Copy, Debug)]
+pub enum Linker<'a> {
+    Ours,
+    Nvidias(&'a Path),
+}
+
+impl Linker<'_> {
+    pub fn link(self, arch: &str, objects: &[&[u8]]) -> Result<Vec<u8>, String> {
+        let mut options = LinkOptions::default();
+        options.target = Arch::from_name(arch);
+        match self {
+            Linker::Ours => Ok(crate::link(objects, &options).map_err(|it| it.to_string())?.cubin),
+            Linker::Nvidias(nvlink) => run_nvlink(nvlink, arch, objects),
+        }
+    }
+}
+
+fn run_nvlink(nvlink: &Path, arch: &str, objects: &[&[u8]]) -> Result<Vec<u8>, String> {
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new(nvlink);
     command.current_dir(&folder).args(["-arch", arch, "-o", "linked.cubin"]);
@@ -66,20 +82,27 @@ fn objects_mix_with_those_of_ptxas() {
     let form = Form::parse(&fs::read_to_string(tests().join("objects/main.ptx")).unwrap()).unwrap();
     for (first, main) in &mains {
         for (second, library) in &libraries {
-            let result = link(&nvlink, "sm_90", &[main, library]).and_then(|c| form.run(&c, None));
-            assert_eq!(result.err(), None, "main by {first}, library by {second}");
+            let mix = format!("main by {first}, library by {second}");
+            for linker in [Linker::Ours, Linker::Nvidias(&nvlink)] {
+                let result =
+                    linker.link("sm_90", &[main, library]).and_then(|c| form.run(&c, None));
+                assert_eq!(result.err(), None, "{mix}, {linker:?}");
+            }
+            assert_alike(&nvlink, "sm_90", &[main, library], &mix);
         }
     }
 }
 
 #[test]
 fn linked_kernels_write_what_they_state() {
-    let Some(nvlink) = cuda_tool("nvlink") else { return };
+    let nvlink = cuda_tool("nvlink");
     let failure = |path: PathBuf| {
         let ptx = fs::read_to_string(&path).unwrap();
         let arch = if ptx.contains(".target sm_90a") { "sm_90a" } else { "sm_90" };
         let object = object(&path, arch, |options| options.debugging.force_calls = true);
-        let result = link(&nvlink, arch, &[&object]).and_then(|c| Form::parse(&ptx)?.run(&c, None));
+        nvlink.iter().for_each(|it| assert_alike(it, arch, &[&object], &path.to_string_lossy()));
+        let result =
+            Linker::Ours.link(arch, &[&object]).and_then(|c| Form::parse(&ptx)?.run(&c, None));
         Some(format!("{}: {}", path.display(), result.err()?))
     };
     let paths = tests().join("kernels").read_dir().unwrap().map(|file| file.unwrap().path());
@@ -92,7 +115,8 @@ fn linked_cases_match_the_gpu() {
     let (Some(nvlink), Some(shared)) = (cuda_tool("nvlink"), shared_folder()) else { return };
     let failure = |case: &Case| {
         let object = object(&case.ptx(), case.arch(), |_| {});
-        let result = link(&nvlink, case.arch(), &[&object]).and_then(|c| case.run(&c, None));
+        assert_alike(&nvlink, case.arch(), &[&object], &case.name());
+        let result = Linker::Ours.link(case.arch(), &[&object]).and_then(|c| case.run(&c, None));
         Some(format!("{}: {}", case.name(), result.err()?))
     };
     let failures: Vec<_> = Case::all(&shared).unwrap().iter().filter_map(failure).collect();

@@ -4,9 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use warpsmith::{Arch, DebugInfo, Options};
-
-use crate::arguments::{self, Spec, table};
+use super::arguments::{self, Spec, table};
+use crate::{Arch, DebugInfo, Options};
 
 /// What a command line asks for.
 #[derive(Default)]

@@ -4,9 +4,10 @@
 //! the next argument; a one-letter option with a number takes that directly, as in `-O2`.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::fs::File;
+use std::io::Read;
 
-use crate::{VERSION, files};
+use super::VERSION;
 
 const OPTIONS_FILE: &str = "options-file";
 const MOST_OPTIONS_FILES: usize = 64;
@@ -25,12 +26,14 @@ pub struct Spec<Action> {
 }
 
 /// Rows of long name, short name, value, help and action.
-macro_rules! table {
+#[macro_export]
+#[doc(hidden)]
+macro_rules! option_table {
     ($($long:literal $short:literal $value:literal $($help:literal)? => $action:expr;)*) => {
         &[$(Spec { long: $long, short: $short, value: $value, help: concat!($($help)?), action: $action }),*]
     };
 }
-pub(crate) use table;
+pub use option_table as table;
 
 /// A command line, with its options files read.
 pub struct Arguments<'t, Action> {
@@ -126,7 +129,12 @@ fn find<'t, Action>(
 fn read_options_file(path: &str) -> Result<Vec<OsString>, String> {
     let refuse =
         |why: &dyn std::fmt::Display| format!("Could not read options file '{path}': {why}");
-    let bytes = files::read(Path::new(path), OPTIONS_FILE_BYTES).map_err(|error| refuse(&error))?;
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|it| it.take(OPTIONS_FILE_BYTES + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| refuse(&error))? as u64 > OPTIONS_FILE_BYTES {
+        return Err(refuse(&format!("it has more than {OPTIONS_FILE_BYTES} bytes")));
+    }
     let text = String::from_utf8(bytes).map_err(|_| refuse(&"it is not UTF-8"))?;
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     for character in text.trim_start_matches('\u{feff}').chars() {
