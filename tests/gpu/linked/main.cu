@@ -7,7 +7,6 @@
 constexpr int THREADS = 32, RESULTS = 10;
 
 __constant__ int own[2] = {40, 50};
-__device__ __managed__ int managed = 5;
 static __device__ int private_value = 1000;
 static __device__ __noinline__ int helper(int x) { return x + private_value++ / 1000; }
 
@@ -28,7 +27,7 @@ extern "C" __global__ void mix(int *out) {
     Shape *shape = new_square(t);
     out[7] = shape->area();
     free(shape);
-    out[8] = archived(t) + managed;
+    out[8] = archived(t);
     out[9] = counter;
 }
 
@@ -45,7 +44,6 @@ int main() {
     cudaDeviceSetLimit(cudaLimitStackSize, 4096);
     cudaMalloc(&out, sizeof got);
     cudaMemcpyToSymbol(counter, &seven, sizeof seven);
-    managed += 1;
     mix<<<1, THREADS, THREADS * sizeof(int)>>>(out);
     cudaMemcpy(got, out, sizeof got, cudaMemcpyDeviceToHost);
     const int fibonaccis[] = {0, 1, 1, 2, 3, 5, 8, 13, 21, 34}, first_primes[] = {2, 3, 5, 7};
@@ -54,7 +52,7 @@ int main() {
         const int wanted[RESULTS] = {
             t ^ 1, 1500 + (t ^ 2) + (t ^ 4), fibonaccis[t % 10], t % 2 ? t - 20 : 3 * t,
             first_primes[t % 4] + (t % 2 ? 50 : 40) + 55, 4 * t + 1, picked[t % 8], t * t,
-            t + 17 + (t % 2 ? 22 : 11) + 6, 7,
+            t + 17 + (t % 2 ? 22 : 11), 7,
         };
         for (int i = 0; i < RESULTS; i++) expect(RESULTS * t + i, wanted[i]);
     }

@@ -123,11 +123,13 @@ fn a_log_of_cuda_10_is_replayed_from_ptxas_on() {
     for name in ["ptxas", "nvlink", "cicc", "cudafe++", "gcc", "g++"] {
         let body =
             format!(r#"for last; do :; done; echo {name} "$last" >> calls; cp 60.cubin "$last""#);
-        folder.script(&format!("cuda/bin/{name}"), &body);
+        // The host compiler must wait for this, though only a step that is left out says so.
+        let delay = if name == "ptxas" { "sleep 0.3; " } else { "" };
+        folder.script(&format!("cuda/bin/{name}"), &format!("{delay}{body}"));
     }
     folder.write("2mm.ptx", crate::ptx());
     folder.write("2mm.cudafe1.cpp", "");
-    folder.refused("resume log", 0, "sm_60 goes to NVIDIA's ptxas");
+    folder.refused("resume log -t 4", 0, "sm_60 goes to NVIDIA's ptxas");
     assert_eq!(
         String::from_utf8(folder.read("calls")).unwrap(),
         "ptxas 2mm.sm_60.cubin\ngcc 2mm.o\nnvlink 2mm_dlink.sm_60.cubin\ngcc 2mm_dlink.o\ng++ 2mm\n"

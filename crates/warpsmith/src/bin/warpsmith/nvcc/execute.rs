@@ -56,6 +56,7 @@ pub fn run(plan: &mut Plan, stop_at: &[String], manner: Manner) -> Result<usize,
         plan,
         manner,
     };
+    run.plan.left_out.iter().for_each(|&index| run.states[index] = State::Done);
     let started = Instant::now();
     run.all()?;
     if manner.timing {

@@ -31,6 +31,9 @@ pub struct Plan {
     pub done: Vec<Option<Digests>>,
     /// The intermediate files as the steps wrote them. One that differs now was edited.
     pub written: Digests,
+    /// The steps of a log that are not replayed. They still tell which file includes which.
+    #[serde(skip)]
+    pub left_out: Vec<usize>,
 }
 
 pub fn digest(bytes: &[u8]) -> String {
@@ -51,6 +54,7 @@ impl Plan {
             steps,
             done,
             written,
+            left_out: Vec::new(),
         })
     }
 

@@ -81,6 +81,7 @@ fn replay(file: &File) -> Result<Plan, String> {
     if let (Some(path), Ok(own)) = (variables.get_mut("PATH"), std::env::var("PATH")) {
         path.extend([":", &own]);
     }
-    let needed = steps.into_iter().zip(is_needed).filter_map(|(step, keep)| keep.then_some(step));
-    Plan::new(variables, needed.collect())
+    let mut plan = Plan::new(variables, steps)?;
+    plan.left_out.extend((0..is_needed.len()).filter(|&index| !is_needed[index]));
+    Ok(plan)
 }
