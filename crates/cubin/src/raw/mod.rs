@@ -9,7 +9,7 @@ pub mod names;
 mod records;
 mod resources;
 
-use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, Rel64, Rela64};
@@ -39,11 +39,11 @@ pub struct Cubin<'a> {
     pub sections: Vec<Section<'a>>,
     /// By ELF index, from the null symbol.
     pub symbols: Vec<Symbol<'a>>,
-    by_name: HashMap<&'a str, usize>,
-    /// By name and `sh_info`.
-    by_owner: HashMap<(&'a str, u32), usize>,
-    /// The relocation sections that apply to each section.
-    patched_by: HashMap<u32, Vec<usize>>,
+    /// The indices of the sections, by name and then by `sh_info`. A linker reads many small files,
+    /// so this waits for the need.
+    by_name: OnceLock<Vec<usize>>,
+    /// Each relocation section, after the section that it applies to, in order.
+    patched_by: Vec<(u32, usize)>,
 }
 
 /// The fields of the ELF header that differ between cubins.
@@ -141,8 +141,11 @@ impl Budget {
         index: usize,
     ) -> Result<&'a str, Error> {
         let name = name.ok().map(|name| self.spend(name)).transpose()?;
+        // Without an early exit, this takes many bytes at a time.
+        let is_plain =
+            |name: &str| name.bytes().fold(true, |all, it| all & matches!(it, b' '..=b'~'));
         match name.and_then(|name| str::from_utf8(name).ok()) {
-            Some(name) if !name.contains(char::is_control) => Ok(name),
+            Some(name) if is_plain(name) || !name.contains(char::is_control) => Ok(name),
             _ => refuse!("not a valid cubin: {owner} {index} has no readable name"),
         }
     }
@@ -214,17 +217,17 @@ impl<'a> Cubin<'a> {
             });
         }
 
-        let by_name = sections.iter().enumerate().map(|(index, s)| (s.name, index)).collect();
-        let by_owner = sections.iter().map(|s| ((s.name, s.info), s.index as usize)).collect();
-        let mut patched_by = HashMap::<_, Vec<_>>::new();
-        for section in sections.iter().filter(|s| matches!(s.kind, elf::SHT_REL | elf::SHT_RELA)) {
-            patched_by.entry(section.info).or_default().push(section.index as usize);
-        }
+        let tables = sections.iter().filter(|s| matches!(s.kind, elf::SHT_REL | elf::SHT_RELA));
+        let mut patched_by = Vec::from_iter(tables.map(|table| (table.info, table.index as usize)));
+        patched_by.sort_unstable();
+        let by_name = OnceLock::new();
         let arch = Arch { number, features: Features::Portable };
-        let mut cubin =
-            Cubin { bytes, header, arch, sections, symbols, by_name, by_owner, patched_by };
+        let mut cubin = Cubin { bytes, header, arch, sections, symbols, by_name, patched_by };
         let exact_mark = Record { id: compat::ACCELERATED_TARGET, value: Value::Byte(1) };
-        if is_exact || cubin.records(".nv.compat")?.contains(&exact_mark) {
+        let compat = cubin.sections.iter().rfind(|section| section.name == ".nv.compat");
+        if is_exact
+            || compat.map_or(Ok(Vec::new()), |it| cubin.records_in(it))?.contains(&exact_mark)
+        {
             cubin.arch.features = Features::Exact;
         }
         Ok(cubin)
@@ -235,14 +238,25 @@ impl<'a> Cubin<'a> {
         self.header.kind == elf::ET_REL
     }
 
+    /// The last section whose name and `sh_info` come no later than these.
+    fn last_up_to(&self, name: &str, info: u32) -> Option<&Section<'a>> {
+        let key = |index: usize| (self.sections[index].name, self.sections[index].info);
+        let sorted = self.by_name.get_or_init(|| {
+            let mut indices = Vec::from_iter(0..self.sections.len());
+            indices.sort_by_key(|&index| key(index));
+            indices
+        });
+        let before = &sorted[..sorted.partition_point(|&index| key(index) <= (name, info))];
+        before.last().map(|&index| &self.sections[index]).filter(|section| section.name == name)
+    }
+
     pub fn section(&self, name: &str) -> Option<&Section<'a>> {
-        self.by_name.get(name).map(|&index| &self.sections[index])
+        self.last_up_to(name, u32::MAX)
     }
 
     /// A section that belongs to `code`. Local functions from different objects can have one name.
     pub fn section_of(&self, code: &Section, name: &str) -> Option<&Section<'a>> {
-        let index = self.by_owner.get(&(name, code.index)).or(self.by_owner.get(&(name, 0)));
-        index.map(|&index| &self.sections[index])
+        self.last_up_to(name, code.index).filter(|it| it.info == code.index || it.info == 0)
     }
 
     /// A section's bytes; none if it is absent.
@@ -298,7 +312,8 @@ impl<'a> Cubin<'a> {
     /// Every relocation that patches `section`, by offset.
     pub fn relocations_of(&self, section: &Section<'a>) -> Result<Vec<Relocation>, Error> {
         let mut all = Vec::new();
-        for &table in self.patched_by.get(&section.index).into_iter().flatten() {
+        let tables = &self.patched_by[self.patched_by.partition_point(|it| it.0 < section.index)..];
+        for &(_, table) in tables.iter().take_while(|it| it.0 == section.index) {
             all.extend(self.relocations_in(&self.sections[table])?);
         }
         all.sort_by_key(|relocation| relocation.offset);
