@@ -22,7 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # The slowest come first.
-MODULES = ["atomics", "intrinsics", "math", "device_func", "warp_ops", "sm", "print", "recursion"]
+MODULES = ["print", "intrinsics", "atomics", "math", "device_func", "sm", "warp_ops", "recursion"]
 PASSED = "passed"
 # What the tests that need LTO give as their reason.
 NEEDS_LTO = "skipped: Numbast generated bindings"
