@@ -10,8 +10,8 @@ use crate::{Program, kernel_name};
 
 /// A kernel that runs more warp instructions in the emulator has hung.
 const INSTRUCTION_LIMIT: u64 = 5_000_000;
-/// Enough for what recursion and `alloca` add.
-pub(crate) const STACK_BYTES: u32 = 4096;
+/// Enough for the largest frames, with what recursion and `alloca` add.
+pub(crate) const STACK_BYTES: u32 = 16384;
 
 /// One way to compile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
