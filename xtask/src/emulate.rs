@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use sass::Chip;
 use testkit::{Assembler, Case, Form, Report};
 
 pub fn command() -> Command {
@@ -22,6 +23,7 @@ pub fn command() -> Command {
                 .value_name("NAME")
                 .action(ArgAction::Append),
         )
+        .arg(crate::target::argument())
         .arg(option("trace", "Print each instruction with its results").action(ArgAction::SetTrue))
         .arg(paths.help(
             "Judge cases, PTX files that state their result, or folders of either \
@@ -42,19 +44,30 @@ impl Test {
         }
     }
 
-    fn run(&self, assembler: &Assembler, trace: Option<&mut dyn Write>) -> Result<Report, String> {
-        let assemble = |ptx: &Path, arch| {
-            assembler.assemble(ptx, arch).map_err(|said| {
-                format!("not assembled: {}", said.lines().take(2).collect::<Vec<_>>().join(" "))
-            })
+    /// Nothing if the assembler refuses a kernel that was turned to an older target.
+    fn run(
+        &self,
+        assembler: &Assembler,
+        chip: Chip,
+        trace: Option<&mut dyn Write>,
+    ) -> Result<Option<Report>, String> {
+        let path = match self {
+            Self::Case(case) => case.ptx(),
+            Self::Form(path) => path.clone(),
+        };
+        let ptx = std::fs::read(path).map_err(|error| error.to_string())?;
+        let cubin = match assembler.assemble_for(&ptx, chip) {
+            Ok(cubin) => cubin,
+            Err(_) if chip.is_before_hopper() => return Ok(None),
+            Err(said) => {
+                let start: Vec<_> = said.lines().take(2).collect();
+                return Err(format!("not assembled: {}", start.join(" ")));
+            }
         };
         match self {
-            Self::Case(case) => case.run(&assemble(&case.ptx(), case.arch())?, trace),
-            Self::Form(path) => {
-                let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-                let text = String::from_utf8_lossy(&bytes);
-                let arch = if text.contains(".target sm_90a") { "sm_90a" } else { "sm_90" };
-                Form::parse(&text)?.run(&assemble(path, arch)?, trace)
+            Self::Case(case) => case.run(&cubin, trace).map(Some),
+            Self::Form(_) => {
+                Form::parse(&String::from_utf8_lossy(&ptx))?.run(&cubin, trace).map(Some)
             }
         }
     }
@@ -97,28 +110,37 @@ pub fn run(arguments: &ArgMatches) -> Result<bool, String> {
     let words: Vec<&str> = command.split_whitespace().collect();
     let (program, options) = words.split_first().ok_or("--ptxas names no command")?;
     let assembler = Assembler::new(program, options);
-    report(&select(arguments)?, &assembler, arguments.get_flag("trace"))
-        .map_err(|error| format!("cannot print: {error}"))
+    report(
+        &select(arguments)?,
+        &assembler,
+        crate::target::of(arguments),
+        arguments.get_flag("trace"),
+    )
+    .map_err(|error| format!("cannot print: {error}"))
 }
 
-fn report(tests: &[Test], assembler: &Assembler, trace: bool) -> io::Result<bool> {
+fn report(tests: &[Test], assembler: &Assembler, chip: Chip, trace: bool) -> io::Result<bool> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let mut passed = 0;
+    let (mut passed, mut tried) = (0, 0);
     for test in tests {
-        let result = test.run(assembler, trace.then_some(&mut out as &mut dyn Write));
-        passed += usize::from(result.is_ok());
+        let result = test.run(assembler, chip, trace.then_some(&mut out as &mut dyn Write));
+        passed += usize::from(matches!(result, Ok(Some(_))));
+        tried += usize::from(result != Ok(None));
         write!(out, "{:<30}", test.name())?;
         match result {
-            Ok(Report { registers, stack_bytes, warp_instructions, stall_cycles }) => writeln!(
-                out,
-                " pass {registers:>4} regs {stack_bytes:>5} B stack \
+            Ok(None) => writeln!(out, " left out: not assembled for {chip}")?,
+            Ok(Some(Report { registers, stack_bytes, warp_instructions, stall_cycles })) => {
+                writeln!(
+                    out,
+                    " pass {registers:>4} regs {stack_bytes:>5} B stack \
                  {warp_instructions:>8} warp instructions {stall_cycles:>8} stall cycles"
-            )?,
+                )?
+            }
             Err(reason) => writeln!(out, " FAIL {reason}")?,
         }
         out.flush()?;
     }
-    writeln!(out, "{passed}/{} passed", tests.len())?;
+    writeln!(out, "{passed}/{tried} passed")?;
     out.flush()?;
-    Ok(passed == tests.len())
+    Ok(passed == tried && tried > 0)
 }

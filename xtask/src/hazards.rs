@@ -17,9 +17,10 @@ pub fn run(arguments: &ArgMatches) -> Result<bool, String> {
     for path in arguments.get_many::<PathBuf>("cubins").into_iter().flatten() {
         let name = path.display();
         let bytes = std::fs::read(path).map_err(|error| format!("cannot read {name}: {error}"))?;
-        for kernel in cubin::read(&bytes).map_err(|error| format!("{name}: {error}"))?.kernels {
+        let module = cubin::read(&bytes).map_err(|error| format!("{name}: {error}"))?;
+        for kernel in &module.kernels {
             kernels += 1;
-            match hazard::check_kernel(&kernel) {
+            match hazard::check_kernel(emu::chip_of(&module), kernel) {
                 Ok(()) => passed += 1,
                 Err(hazard) => println!("{name}: {hazard}"),
             }

@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use cubin::raw::Cubin;
 use listing::{Listing, Options};
+use sass::Chip;
 use testkit::{Assembler, Case, cuda_tool, shared_folder};
 
 /// At most one instruction in this many may be shown as data.
@@ -24,9 +25,10 @@ pub fn command() -> clap::Command {
     clap::Command::new("listings")
         .about("Compare our disassembly with that of the nvdisasm in $WARPSMITH_CUDA_BIN")
         .arg(sample.help("Take at most this many cubins from each binary, evenly spaced"))
+        .arg(crate::target::argument())
         .arg(quick.help("Skip the assembler"))
         .arg(paths.help(
-            "PTX files, plain or .xz, or any binaries with sm_90 code \
+            "PTX files, plain or .xz, or any binaries with code for the target \
              [default: the judge's cases and the corpus under $WARPSMITH_SHARED]",
         ))
 }
@@ -38,11 +40,20 @@ pub fn run(arguments: &ArgMatches) -> Result<bool, String> {
         None => shared_inputs(&shared_folder().ok_or("give a path, or set WARPSMITH_SHARED")?)?,
     };
     let sample = arguments.get_one("sample").copied().unwrap_or(usize::MAX);
-    let tally = compare_all(&tools, &paths, sample, !arguments.get_flag("no-round-trip"))?;
+    let tally = compare_all(
+        &tools,
+        crate::target::of(arguments),
+        &paths,
+        sample,
+        !arguments.get_flag("no-round-trip"),
+    )?;
     tally.faults.iter().take(MOST_SHOWN_FAULTS).for_each(|fault| println!("{fault}"));
     let Tally { cubins, identical, instructions, unknown, different, .. } = tally;
     println!("{cubins} cubins, of which {identical} have nvdisasm's code listing byte for byte");
     println!("{instructions} instructions: {different} differ, and {unknown} are shown as data");
+    if tally.refused > 0 {
+        println!("{} files are left out, as ptxas refuses them for this target", tally.refused);
+    }
     Ok(tally.passes())
 }
 
@@ -57,6 +68,8 @@ fn shared_inputs(shared: &Path) -> Result<Vec<PathBuf>, String> {
 #[derive(Default)]
 struct Tally {
     cubins: usize,
+    /// The PTX files that ptxas refuses for the target.
+    refused: usize,
     identical: usize,
     instructions: usize,
     unknown: usize,
@@ -100,6 +113,7 @@ enum Job<'a> {
 
 fn compare_all(
     tools: &Path,
+    chip: Chip,
     paths: &[PathBuf],
     sample: usize,
     round_trip: bool,
@@ -113,7 +127,7 @@ fn compare_all(
     for (path, bytes) in binaries.iter().zip(&contents) {
         let binary = fatbin::find(bytes).map_err(|error| format!("{}: {error}", path.display()))?;
         let is_known = |image: &&fatbin::Image| {
-            image.kind == fatbin::Kind::Cubin && image.arch.number == listing::KNOWN_ARCH
+            image.kind == fatbin::Kind::Cubin && image.arch.number == chip.number()
         };
         let images: Vec<_> = binary.images().filter(is_known).collect();
         let count = images.len().min(sample);
@@ -124,7 +138,13 @@ fn compare_all(
     let work = || {
         while let Some(job) = { jobs.lock().unwrap().next() } {
             let (name, cubin) = match job {
-                Job::Ptx(path) => (path.display().to_string(), compile(tools, path)),
+                Job::Ptx(path) => match compile(tools, chip, path) {
+                    Err(_) if chip != Chip::Sm90 => {
+                        tally.lock().unwrap().refused += 1;
+                        continue;
+                    }
+                    cubin => (path.display().to_string(), cubin),
+                },
                 Job::Cubin(name, image) => {
                     (name, image.contents().map(Vec::from).map_err(|e| e.to_string()))
                 }
@@ -154,11 +174,9 @@ fn scratch_file(bytes: &[u8]) -> Result<tempfile::NamedTempFile, String> {
     file.map_err(|error| format!("no scratch file: {error}"))
 }
 
-fn compile(tools: &Path, path: &Path) -> Result<Vec<u8>, String> {
+fn compile(tools: &Path, chip: Chip, path: &Path) -> Result<Vec<u8>, String> {
     let ptx = output_of(Command::new("xz").arg("-dcf").arg(path))?;
-    let arch =
-        if String::from_utf8_lossy(&ptx).contains(".target sm_90a") { "sm_90a" } else { "sm_90" };
-    Assembler::new(tools.join("ptxas"), &[]).assemble(scratch_file(&ptx)?.path(), arch)
+    Assembler::new(tools.join("ptxas"), &[]).assemble_for(&ptx, chip)
 }
 
 /// Our listing and nvdisasm's. A word is decoded only if it encodes back to the same bits.
@@ -167,7 +185,7 @@ fn both_listings(tools: &Path, bytes: &[u8], round_trip: bool) -> Result<(String
     let (options, mut ours) = (Options { only_code: true, ..Options::default() }, Vec::new());
     let listing = Listing::new(&cubin, &options).map_err(|error| error.to_string())?;
     listing.write(&mut ours).map_err(|error| error.to_string())?;
-    if round_trip {
+    if round_trip && listing::chip_of(&cubin).is_ok_and(|chip| !chip.is_blackwell()) {
         let options = asm::Options { recompute: false, check: false };
         let again = asm::dump(bytes).and_then(|text| asm::assemble(&text, options));
         // A fatbin pads what it holds.
@@ -189,13 +207,25 @@ mod tests {
     fn the_judge_and_the_corpus_list_as_in_nvdisasm_and_assemble_back() {
         let (Some(tools), Some(shared)) = (cuda_tool(""), shared_folder()) else { return };
         let tally =
-            compare_all(&tools, &shared_inputs(&shared).unwrap(), usize::MAX, true).unwrap();
+            compare_all(&tools, Chip::Sm90, &shared_inputs(&shared).unwrap(), usize::MAX, true)
+                .unwrap();
         assert!(
             tally.passes(),
             "{}",
             tally.faults[..tally.faults.len().min(MOST_SHOWN_FAULTS)].join("\n")
         );
         assert_eq!((tally.unknown, tally.identical), (0, tally.cubins));
+    }
+
+    #[test]
+    fn code_for_every_other_target_lists_as_in_nvdisasm_and_assembles_back() {
+        let (Some(tools), Some(shared)) = (cuda_tool(""), shared_folder()) else { return };
+        let cases = Case::all(&shared).unwrap();
+        for (index, chip) in Chip::ALL.into_iter().filter(|&chip| chip != Chip::Sm90).enumerate() {
+            let paths: Vec<_> = cases.iter().skip(index).step_by(23).map(Case::ptx).collect();
+            let tally = compare_all(&tools, chip, &paths, usize::MAX, true).unwrap();
+            assert!(tally.passes(), "{chip}: {:?}", tally.faults.first());
+        }
     }
 
     #[test]

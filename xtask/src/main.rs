@@ -9,6 +9,7 @@ mod hazards;
 mod latencies;
 mod listings;
 mod mutants;
+mod target;
 mod watch;
 
 use std::process::ExitCode;

@@ -59,10 +59,14 @@ pub fn assemble(source: &str, options: Options) -> Result<Vec<u8>, Error> {
         }
     }
 
+    let chip = crate::editable_chip(header.target()?.0)?;
+    if options.recompute && chip != sass::Chip::Sm90 {
+        return Err(Error::new(format!("--recompute knows the latencies of sm_90, not of {chip}")));
+    }
     let mut routines = Vec::new();
     for (index, body) in std::mem::take(&mut assembler.bodies).into_iter().enumerate() {
         if assembler.sections[index].is_code() {
-            let routine = Routine::new(index, &body, &labels, options.recompute)?;
+            let routine = Routine::new(chip, index, &body, &labels, options.recompute)?;
             assembler.sections[index].data = routine.bytes();
             routines.push(routine);
         } else {
@@ -76,7 +80,7 @@ pub fn assemble(source: &str, options: Options) -> Result<Vec<u8>, Error> {
     let cubin = Cubin::parse(&bytes)?;
     check::tables(&cubin)?;
     if options.check {
-        check::code(&cubin, &routines)?;
+        check::code(chip, &cubin, &routines)?;
     }
     Ok(bytes)
 }

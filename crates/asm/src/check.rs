@@ -7,7 +7,7 @@ use cubin::raw::{Cubin, attribute};
 use listing::attributes;
 use object::elf;
 use sass::sm90::effects::{self, File};
-use sass::{Opcode, sm90};
+use sass::{Chip, Opcode};
 
 use crate::Error;
 use crate::code::{Routine, WORD_BYTES};
@@ -17,12 +17,6 @@ const REGISTERS_PAST_HIGHEST: u32 = 3;
 
 /// Whether other tools could read the tables.
 pub fn tables(cubin: &Cubin) -> Result<(), Error> {
-    if cubin.arch.number != listing::KNOWN_ARCH {
-        return Err(Error::new(format!(
-            "the flags of `.elf` say {}; only sm_90 and sm_90a are known",
-            cubin.arch
-        )));
-    }
     for section in &cubin.sections {
         match section.kind {
             elf::SHT_REL | elf::SHT_RELA => _ = cubin.relocations_in(section)?,
@@ -33,7 +27,7 @@ pub fn tables(cubin: &Cubin) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn code(cubin: &Cubin, routines: &[Routine]) -> Result<(), Error> {
+pub fn code(chip: Chip, cubin: &Cubin, routines: &[Routine]) -> Result<(), Error> {
     let (mut registers, mut branches) = (HashMap::new(), HashMap::<u32, Vec<_>>::new());
     for section in cubin.sections.iter().filter(|section| section.kind == format::SHT_INFO) {
         for record in cubin.records_in(section)? {
@@ -54,14 +48,14 @@ pub fn code(cubin: &Cubin, routines: &[Routine]) -> Result<(), Error> {
     for routine in routines.iter().filter(|routine| !routine.words.is_empty()) {
         let section = &cubin.sections[routine.section];
         if let Some(&declared) = registers.get(&section.function_symbol()) {
-            register_count(routine, declared)?;
+            register_count(chip, routine, declared)?;
         }
         let kernel = cubin::Kernel {
             code: section.data.to_vec(),
             indirect_branches: branches.remove(&section.index).unwrap_or_default(),
             ..cubin::Kernel::default()
         };
-        hazard::check_kernel(&kernel).map_err(|hazard| {
+        hazard::check_kernel(chip, &kernel).map_err(|hazard| {
             routine.error(
                 (u64::from(hazard.offset) / WORD_BYTES) as usize,
                 format!("hazard: {}", hazard.message),
@@ -71,10 +65,10 @@ pub fn code(cubin: &Cubin, routines: &[Routine]) -> Result<(), Error> {
     Ok(())
 }
 
-fn register_count(routine: &Routine, declared: u32) -> Result<(), Error> {
+fn register_count(chip: Chip, routine: &Routine, declared: u32) -> Result<(), Error> {
     let (mut highest, mut allowed) = ((0, 0), declared);
     for (index, &word) in routine.words.iter().enumerate() {
-        let Ok(instruction) = sm90::decode(word) else { continue };
+        let Ok(instruction) = chip.decode(word) else { continue };
         if let (Opcode::Usetmaxreg, [sass::Operand { kind: sass::OperandKind::Imm(count), .. }]) =
             (instruction.opcode, &instruction.srcs[..])
         {

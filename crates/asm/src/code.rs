@@ -1,6 +1,6 @@
 //! Assembles the statements of one section with code.
 
-use sass::{Control, Instruction, Mods, Opcode, ParseError, sm90};
+use sass::{Chip, Control, Instruction, Mods, Opcode, ParseError};
 
 use crate::source::{Labels, Statement};
 use crate::{Error, controls};
@@ -27,6 +27,7 @@ pub struct Routine {
 
 impl Routine {
     pub fn new(
+        chip: Chip,
         section: usize,
         body: &[Statement],
         labels: &Labels,
@@ -34,13 +35,14 @@ impl Routine {
     ) -> Result<Self, Error> {
         let mut routine = Self { section, words: Vec::new(), lines: Vec::new() };
         let mut has_control = Vec::new();
-        let nop = sm90::encode(&Instruction::new(Opcode::Nop, Mods::NONE, &[], &[]))
+        let nop = chip
+            .encode(&Instruction::new(Opcode::Nop, Mods::NONE, &[], &[]))
             .map_err(Error::new)?;
         for statement in body {
             let offset = WORD_BYTES * routine.words.len() as u64;
             let mut operands = statement.operands(labels);
             let (word, is_given) = match statement.directive() {
-                "" => instruction(statement, offset, section, labels, recompute)?,
+                "" => instruction(chip, statement, offset, section, labels, recompute)?,
                 ".dword" => (
                     u128::from(operands.number(64)?) | u128::from(operands.number(64)?) << 64,
                     true,
@@ -86,6 +88,7 @@ impl Routine {
 
 /// The word, and whether the text gives its control code.
 fn instruction(
+    chip: Chip,
     statement: &Statement,
     offset: u64,
     section: usize,
@@ -103,12 +106,12 @@ fn instruction(
     // This one admits reuse flags.
     let control = given.unwrap_or(Control { stall: 1, keep_warp: true, ..Control::default() });
     let label = |name: &str| labels.get(name, Some(section)).map(|offset| offset as i64);
-    let instruction = sm90::parse(text, offset, control, &label).map_err(|error| match error {
+    let instruction = chip.parse(text, offset, control, &label).map_err(|error| match error {
         ParseError::Expected { column, .. } => statement.error_at(&text[column..], error),
         _ => statement.error_at(text, error),
     })?;
     if given.is_none() && !recompute {
         return Err(statement.error("the instruction has no control code: write one, as in `; {stall=4}`, or use --recompute"));
     }
-    Ok((sm90::encode(&instruction).map_err(|error| statement.error(error))?, given.is_some()))
+    Ok((chip.encode(&instruction).map_err(|error| statement.error(error))?, given.is_some()))
 }

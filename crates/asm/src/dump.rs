@@ -24,19 +24,15 @@ const MOST_COMMENT_BYTES: usize = 200;
 
 pub fn dump(bytes: &[u8]) -> Result<String, Error> {
     let cubin = Cubin::parse(bytes)?;
-    if cubin.arch.number != listing::KNOWN_ARCH {
-        return Err(Error::new(format!(
-            "the code is for {}; only sm_90 and sm_90a are known",
-            cubin.arch
-        )));
-    }
+    let chip = crate::editable_chip(cubin.arch.number)?;
     if !(2..=file::MOST_SECTIONS).contains(&cubin.sections.len()) {
         return Err(Error::new(format!(
             "the cubin must have 2 to {} sections",
             file::MOST_SECTIONS
         )));
     }
-    let mut dumper = Dumper { cubin: &cubin, places: Places::find(&cubin)?, text: String::new() };
+    let mut dumper =
+        Dumper { cubin: &cubin, places: Places::find(chip, &cubin)?, text: String::new() };
     dumper.all()?;
     let unfaithful = |why: &dyn std::fmt::Display| {
         Error::new(format!("the text form cannot hold this cubin: {why}"))
@@ -359,7 +355,7 @@ impl<'a> Dumper<'a> {
     fn instruction(&mut self, section: &Section, offset: u64, word: u128, label: &str) {
         let start = self.text.len();
         let _ = write!(self.text, "{label:LABEL_WIDTH$}/*{offset:04x}*/ ");
-        let Ok(decoded) = Decoded::new(word) else {
+        let Ok(decoded) = Decoded::new(self.places.chip, word) else {
             let _ = write!(
                 self.text,
                 "      .dword {:#018x}, {:#018x}",

@@ -26,6 +26,15 @@ const MOST_FILE_BYTES: u64 = 4 << 30;
 /// The label of offset 0, in every section with code.
 const START: &str = "start";
 
+/// Blackwell's cubins hold their code a second time, in a form that an edit would leave stale.
+fn editable_chip(number: u32) -> Result<sass::Chip, Error> {
+    sass::Chip::from_number(number).filter(|chip| !chip.is_blackwell()).ok_or_else(|| {
+        Error::new(format!(
+            "the code is for sm_{number}; only sm_75, sm_80, sm_86, sm_89 and sm_90 can be edited"
+        ))
+    })
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// Fills in missing control codes, and strengthens those that are too weak.

@@ -12,7 +12,7 @@ use listing::attributes::{self, Field, Layout};
 use object::elf;
 use sass::mods::Absolute;
 use sass::sm90::effects::{self, Jump};
-use sass::{Instruction, Opcode, OperandKind, sm90};
+use sass::{Chip, Instruction, Opcode, OperandKind};
 
 use crate::Error;
 use crate::code::WORD_BYTES;
@@ -36,6 +36,7 @@ pub struct Place {
 }
 
 pub struct Places<'a> {
+    pub chip: Chip,
     cubin: &'a Cubin<'a>,
     /// By section, then by offset.
     all: Vec<BTreeMap<u64, Place>>,
@@ -85,9 +86,10 @@ pub fn is_computed(instruction: &Instruction) -> bool {
 }
 
 impl<'a> Places<'a> {
-    pub fn find(cubin: &'a Cubin<'a>) -> Result<Self, Error> {
+    pub fn find(chip: Chip, cubin: &'a Cubin<'a>) -> Result<Self, Error> {
         let all = vec![BTreeMap::new(); cubin.sections.len()];
         let mut places = Self {
+            chip,
             cubin,
             all,
             immediates: HashSet::new(),
@@ -199,8 +201,9 @@ impl<'a> Places<'a> {
 
     fn branched_to(&mut self, section: &Section, functions: &HashSet<u64>) {
         let words = section.data.as_chunks().0;
-        let decoded = |index: usize| sm90::decode(u128::from_le_bytes(words[index]));
-        let (mut has_pointers, mut after_last_call) = (false, 0);
+        let chip = self.chip;
+        let decoded = |index: usize| chip.decode(u128::from_le_bytes(words[index]));
+        let (mut has_pointers, mut has_own_address, mut after_last_call) = (false, false, 0);
         for index in 0..words.len() {
             let offset = WORD_BYTES * index as u64;
             let Ok(instruction) = decoded(index) else {
@@ -208,6 +211,13 @@ impl<'a> Places<'a> {
                 [offset, section.size].into_iter().for_each(|at| self.pin(section.index, at));
                 continue;
             };
+            // Before Hopper, a return address is `LEPC`'s own plus a difference of two numbers.
+            has_own_address |= chip.is_before_hopper() && instruction.opcode == Opcode::Lepc;
+            if has_own_address && matches!(instruction.opcode, Opcode::Lepc | Opcode::Call) {
+                [offset, offset + WORD_BYTES]
+                    .into_iter()
+                    .for_each(|at| self.pin(section.index, at));
+            }
             let Some(target) = effects::target(&instruction, offset) else { continue };
             match is_computed(&instruction) {
                 true if target == 0 => {}

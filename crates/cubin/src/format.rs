@@ -42,6 +42,8 @@ pub const STO_RESERVED_SHARED: u8 = 0xa0;
 
 pub const R_ADDRESS_32: u32 = 1;
 pub const R_ADDRESS: u32 = 2;
+/// A call's target, where it is in one piece.
+pub const R_CALL_BEFORE_HOPPER: u32 = 0x3a;
 pub const R_GENERIC_ADDRESS: u32 = 4;
 pub const R_KERNEL_HANDLE: u32 = 0x23;
 pub const R_CODE: [(CodeField, u32); 7] = [

@@ -61,9 +61,26 @@ pub struct Object {
 /// The chip that the code is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Target {
+    Sm75,
+    Sm80,
+    Sm86,
+    Sm89,
     #[default]
     Sm90,
     Sm90a,
+}
+
+impl Target {
+    /// The number in the target's name.
+    pub const fn number(self) -> u16 {
+        match self {
+            Self::Sm75 => 75,
+            Self::Sm80 => 80,
+            Self::Sm86 => 86,
+            Self::Sm89 => 89,
+            Self::Sm90 | Self::Sm90a => 90,
+        }
+    }
 }
 
 /// Who can see a symbol.

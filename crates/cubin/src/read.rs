@@ -7,7 +7,7 @@ use object::elf;
 use crate::format::{self, attribute};
 use crate::raw::{self, Cubin};
 use crate::{
-    CodeRelocation, Error, Features, Function, Kernel, Linkage, Module, RESERVED_SHARED,
+    CodeField, CodeRelocation, Error, Features, Function, Kernel, Linkage, Module, RESERVED_SHARED,
     Relocation, Space, Symbol, Target, Variable, info, refuse,
 };
 
@@ -20,14 +20,19 @@ pub fn read(bytes: &[u8]) -> Result<Module, Error> {
     if cubin.header.kind != elf::ET_EXEC {
         refuse!("the cubin is an object for the linker, not a whole program");
     }
-    if cubin.arch.number != u32::from(format::SM) {
-        refuse!("the cubin is for sm_{}, not sm_90", cubin.arch.number);
-    }
-    let mut module = Module::default();
-    if cubin.arch.features == Features::Exact {
-        module.target = Target::Sm90a;
-    }
-    module.ptx_sm = cubin.ptx_target().map(|sm| sm as u16).filter(|&sm| sm != format::SM);
+    let target = match cubin.arch.number {
+        75 => Target::Sm75,
+        80 => Target::Sm80,
+        86 => Target::Sm86,
+        89 => Target::Sm89,
+        90 if cubin.arch.features == Features::Exact => Target::Sm90a,
+        90 => Target::Sm90,
+        other => {
+            refuse!("the cubin is for sm_{other}, not for sm_75, sm_80, sm_86, sm_89 or sm_90")
+        }
+    };
+    let ptx_sm = cubin.ptx_target().map(|sm| sm as u16).filter(|&sm| sm != target.number());
+    let mut module = Module { target, ptx_sm, ..Module::default() };
     let mut reader = Reader { cubin: &cubin, symbols: HashMap::new() };
     reader.read_code(&mut module)?;
     reader.read_variables(&mut module)?;
@@ -51,7 +56,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn relocations(&self, subject: &str) -> Result<Vec<raw::Relocation>, Error> {
-        self.cubin.section(subject).map_or(Ok(Vec::new()), |s| self.cubin.relocations_of(s))
+        self.cubin
+            .section(subject)
+            .map_or(Ok(Vec::new()), |section| self.cubin.completed_relocations_of(section))
     }
 
     fn unsupported<T>(&self, section: &str, entry: raw::Relocation) -> Result<T, Error> {
@@ -132,7 +139,9 @@ impl Reader<'_> {
         let mut kernel = Kernel { name, constants, ..Kernel::default() };
         info::apply_kernel_records(&records, &mut kernel)?;
         if let Some(shared) = shared {
-            kernel.shared_bytes = (shared.size as u32).saturating_sub(RESERVED_SHARED);
+            let reserved =
+                if self.cubin.arch.number < format::SM.into() { 0 } else { RESERVED_SHARED };
+            kernel.shared_bytes = (shared.size as u32).saturating_sub(reserved);
             kernel.shared_align = shared.align as u32;
             // The file shows dynamic shared memory only as a section with nothing static in it.
             kernel.dynamic_shared = kernel.shared_bytes == 0;
@@ -142,7 +151,8 @@ impl Reader<'_> {
 
     fn code_relocations(&self, section: &raw::Section) -> Result<Vec<CodeRelocation>, Error> {
         let convert = |entry: raw::Relocation| {
-            let field = format::R_CODE.iter().find(|(_, kind)| *kind == entry.kind);
+            let older = [(CodeField::Call, format::R_CALL_BEFORE_HOPPER)];
+            let field = format::R_CODE.iter().chain(&older).find(|(_, kind)| *kind == entry.kind);
             let target = self.symbols.get(&entry.symbol);
             let (Some(&(field, _)), Some(&target), Some(addend)) = (field, target, entry.addend)
             else {
@@ -150,7 +160,7 @@ impl Reader<'_> {
             };
             Ok(CodeRelocation { offset: entry.offset as u32, field, target, addend })
         };
-        self.cubin.relocations_of(section)?.into_iter().map(convert).collect()
+        self.cubin.completed_relocations_of(section)?.into_iter().map(convert).collect()
     }
 
     fn read_variables(&mut self, module: &mut Module) -> Result<(), Error> {

@@ -40,6 +40,9 @@ const WRITABLE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
 
 /// Lays `module` out as a cubin. Equal modules give equal bytes.
 pub fn write(module: &Module) -> Result<Vec<u8>, Error> {
+    if module.target.number() != format::SM {
+        refuse!("cubins for sm_{} can be read, but not written", module.target.number());
+    }
     let data = Data::place(module)?;
     let mut writer = Writer::new(module, &data)?;
     writer.add_sections();
@@ -376,8 +379,8 @@ impl<'a> Writer<'a> {
         self.add(".debug_frame", elf::SHT_PROGBITS, 0, 1);
         self.add(".note.nv.tkinfo", elf::SHT_NOTE, format::SHF_TOOL_NOTE, 4);
         let options = match self.module.target {
-            crate::Target::Sm90 => "-arch sm_90 ",
             crate::Target::Sm90a => "-arch sm_90a ",
+            _ => "-arch sm_90 ",
         };
         self.section(TOOL_NOTE).data = tool_note(options).into();
         self.add(".note.nv.cuinfo", elf::SHT_NOTE, format::SHF_CUDA_NOTE, 4);

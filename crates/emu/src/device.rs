@@ -4,7 +4,8 @@ use std::io::Write;
 use std::sync::Arc;
 
 use cubin::{Kernel, Module, Space, Symbol};
-use sass::sm90::abi;
+use sass::Chip;
+use sass::sm90::abi::{self, before_hopper};
 
 use crate::block::{self, Grid};
 use crate::error::{Result, fail};
@@ -180,6 +181,13 @@ impl Device {
         let grid = [0, 1, 2].map(|axis| launch.grid[axis].saturating_mul(unit[axis]));
         let launch = &Launch { grid, ..launch.clone() };
         check(kernel, launch)?;
+        let is_older = self.program.chip.is_before_hopper();
+        if is_older && kernel.param_bytes() > before_hopper::MAX_PARAMETER_BYTES {
+            fail!(Unsupported, "more than 4 KiB of parameters are modelled only for sm_90");
+        }
+        if is_older && launch.cluster.is_some() {
+            fail!(Launch, "{} has no clusters", self.program.chip);
+        }
         self.launches += 1;
         let driver_bank = self.driver_bank_contents(kernel, launch);
         self.memory.bytes(self.driver_bank, driver_bank.len())?.copy_from_slice(&driver_bank);
@@ -203,7 +211,11 @@ impl Device {
     }
 
     fn driver_bank_contents(&self, kernel: &Kernel, launch: &Launch<'_>) -> Vec<u8> {
-        let base = usize::from(abi::PARAMETER_BASE);
+        let chip = self.program.chip;
+        let base = usize::from(match chip.is_before_hopper() {
+            true => before_hopper::PARAMETER_BASE,
+            false => abi::PARAMETER_BASE,
+        });
         let mut bank = memory::garbage_bytes(base + kernel.param_bytes() as usize);
         let mut put = |offset: u16, words: &[u32]| {
             let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -216,23 +228,37 @@ impl Device {
         put(abi::STACK_POINTER, &[memory::STACK_TOP]);
         put(abi::DYNAMIC_SHARED_SIZE, &[launch.dynamic_shared_bytes]);
         put(abi::GRID_ID, &pair(self.launches));
-        put(abi::ENV_REGISTERS, &[0; 32]);
-        put(abi::CONSTANT_BASE, &pair(self.user_bank));
         put(abi::NSMID, &[MULTIPROCESSORS]);
-        put(abi::MOST_SHARED_SIZE, &[abi::SHARED_BYTES_PER_SM]);
         put(abi::RESERVED_SHARED_SIZE, &[abi::RESERVED_SHARED_BYTES]);
-        let explicit = launch.cluster.or(kernel.cluster_shape);
-        let cluster = explicit.unwrap_or([1; 3]);
-        put(abi::IS_EXPLICIT_CLUSTER, &[explicit.is_some().into()]);
-        put(abi::CLUSTER_NCTAID, &cluster);
-        put(abi::CLUSTER_RECIPROCALS, &cluster.map(|n| reciprocal_above(n).to_bits()));
-        put(abi::NCLUSTERID, &[0, 1, 2].map(|axis| launch.grid[axis] / cluster[axis]));
-        put(abi::CLUSTER_NCTARANK, &[cluster.iter().product()]);
-        put(abi::CURRENT_GRAPH_EXEC, &pair(0));
-        put(abi::PARAMETER_ADDRESS, &pair(self.driver_bank + base as u64));
-        let end = self.driver_bank + base as u64 + u64::from(kernel.param_bytes());
-        put(abi::PARAMETER_END, &pair(end));
-        put(abi::GLOBAL_DESCRIPTOR, &pair(memory::DESCRIPTOR));
+        if chip.is_before_hopper() {
+            let (size, graph) = match chip {
+                Chip::Sm75 => (before_hopper::TURING_BANK_SIZE, before_hopper::TURING_GRAPH_EXEC),
+                _ => (before_hopper::BANK_SIZE, before_hopper::CURRENT_GRAPH_EXEC),
+            };
+            put(size, &[base as u32 + kernel.param_bytes()]);
+            put(graph, &pair(0));
+            put(before_hopper::SHARED_BASE, &pair(memory::SHARED_WINDOW));
+            put(before_hopper::DRIVER_BANK_BASE, &pair(self.driver_bank));
+            put(before_hopper::CONSTANT_BASE, &pair(self.user_bank));
+            put(before_hopper::ENV_REGISTERS, &[0; 32]);
+            put(before_hopper::GLOBAL_DESCRIPTOR, &pair(memory::DESCRIPTOR));
+        } else {
+            put(abi::ENV_REGISTERS, &[0; 32]);
+            put(abi::CONSTANT_BASE, &pair(self.user_bank));
+            put(abi::MOST_SHARED_SIZE, &[abi::SHARED_BYTES_PER_SM]);
+            let explicit = launch.cluster.or(kernel.cluster_shape);
+            let cluster = explicit.unwrap_or([1; 3]);
+            put(abi::IS_EXPLICIT_CLUSTER, &[explicit.is_some().into()]);
+            put(abi::CLUSTER_NCTAID, &cluster);
+            put(abi::CLUSTER_RECIPROCALS, &cluster.map(|n| reciprocal_above(n).to_bits()));
+            put(abi::NCLUSTERID, &[0, 1, 2].map(|axis| launch.grid[axis] / cluster[axis]));
+            put(abi::CLUSTER_NCTARANK, &[cluster.iter().product()]);
+            put(abi::CURRENT_GRAPH_EXEC, &pair(0));
+            put(abi::PARAMETER_ADDRESS, &pair(self.driver_bank + base as u64));
+            let end = self.driver_bank + base as u64 + u64::from(kernel.param_bytes());
+            put(abi::PARAMETER_END, &pair(end));
+            put(abi::GLOBAL_DESCRIPTOR, &pair(memory::DESCRIPTOR));
+        }
         for (param, bytes) in kernel.params.iter().zip(launch.args) {
             bank[base + param.offset as usize..][..bytes.len()].copy_from_slice(bytes);
         }

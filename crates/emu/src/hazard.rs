@@ -70,6 +70,7 @@ struct Issue<'a> {
     program: &'a Program,
     instruction: &'a Instruction,
     unit: Unit,
+    redirection: Option<Queue>,
     active: u32,
     accesses: &'a Accesses,
 }
@@ -89,11 +90,13 @@ impl Timeline {
         active: u32,
         accesses: &Accesses,
     ) -> Result {
-        let (control, unit, time) = (instruction.control, latency::unit(instruction), self.now);
+        let (control, unit, time) =
+            (instruction.control, latency::unit(program.chip, instruction), self.now);
+        let redirection = latency::redirection(program.chip, instruction.opcode);
         let unfinished = self.pending.len();
         self.wait(control.wait_mask, 0);
         let has_waited = self.pending.len() < unfinished;
-        let issue = Issue { program, instruction, unit, active, accesses };
+        let issue = Issue { program, instruction, unit, redirection, active, accesses };
         self.check_fixed(&issue)?;
         self.check_variable(&issue)?;
         self.check_reuse(&issue, pc)?;
@@ -110,7 +113,10 @@ impl Timeline {
             Unit::Fixed(pipe) => {
                 self.recent.push_back(Recent { pc, time, pipe, lanes, reads, writes })
             }
-            Unit::Variable(queue) => self.enqueue(Pending {
+            Unit::Variable(_) => {}
+        }
+        if let Some(queue) = unit.queue().or(redirection) {
+            self.enqueue(Pending {
                 pc,
                 time,
                 queue,
@@ -122,7 +128,16 @@ impl Timeline {
                 read_scoreboard: control.read_scoreboard,
                 write_scoreboard: control.write_scoreboard,
                 missed: false,
-            }),
+            });
+        }
+        if instruction.opcode == sass::Opcode::Bar {
+            for pending in self
+                .pending
+                .iter_mut()
+                .filter(|old| latency::outwaits_reads(instruction, old.queue))
+            {
+                pending.reads = RegisterSet::default();
+            }
         }
         for (mask, allowed) in latency::explicit_waits(instruction) {
             self.wait(mask, allowed.into());
@@ -216,7 +231,8 @@ impl Timeline {
     fn check_fixed(&self, issue: &Issue<'_>) -> Result {
         let Accesses { lanes, reads, conditions, writes } = *issue.accesses;
         let touched = reads | conditions | writes;
-        let new = End { instruction: issue.instruction, unit: issue.unit };
+        let new =
+            End { chip: issue.program.chip, instruction: issue.instruction, unit: issue.unit };
         for old in &self.recent {
             let is_paced = matches!(old.pipe, Pipe::Tensor | Pipe::Warpgroup);
             if !is_paced && (old.writes & touched).is_empty() && (old.reads & writes).is_empty() {
@@ -224,7 +240,7 @@ impl Timeline {
             }
             let (gap, common) = (self.now - old.time, old.lanes & lanes);
             let instruction = issue.program.fetch(old.pc)?;
-            let earlier = End { instruction, unit: latency::unit(instruction) };
+            let earlier = End::new(new.chip, instruction);
             let needed = latency::between(earlier, new);
             if gap < needed {
                 let other = issue.program.describe(old.pc);
@@ -262,8 +278,8 @@ impl Timeline {
     fn check_variable(&self, issue: &Issue<'_>) -> Result {
         let Accesses { lanes, reads, conditions, writes } = *issue.accesses;
         let touched = reads | conditions | writes;
-        let queue = if let Unit::Variable(queue) = issue.unit { Some(queue) } else { None };
-        for old in &self.pending {
+        let queue = issue.unit.queue();
+        for old in self.pending.iter().filter(|old| Some(old.queue) != issue.redirection) {
             if (old.writes & touched).is_empty() && (old.reads & writes).is_empty() {
                 continue;
             }

@@ -32,6 +32,7 @@ mod warpgroup;
 
 pub use device::{Device, Launch, Options, Stats};
 pub use error::{Error, ErrorKind};
+pub use program::chip_of;
 pub use registers::{Register, RegisterSet};
 pub use tensor_map::{TensorBox, TensorElement, TensorMap};
 pub use warpgroup::Products;

@@ -2,8 +2,8 @@
 
 use cubin::{CodeField, CodeRelocation, Module, Symbol};
 use sass::mods::Absolute;
-use sass::sm90::{self, abi};
-use sass::{DecodeError, Instruction, Mods, Opcode, Operand};
+use sass::sm90::abi;
+use sass::{Chip, DecodeError, Instruction, Mods, Opcode, Operand};
 
 use crate::error::{Result, fail};
 
@@ -14,6 +14,7 @@ const WORD_BYTES: u64 = 16;
 pub type Pc = usize;
 
 pub struct Program {
+    pub chip: Chip,
     /// A word that does not decode is an error only if it runs.
     words: Vec<std::result::Result<Instruction, DecodeError>>,
     /// The start and name of each kernel, function and extern.
@@ -21,17 +22,22 @@ pub struct Program {
     first_extern: Pc,
 }
 
+pub fn chip_of(module: &Module) -> Chip {
+    Chip::from_number(module.target.number().into()).unwrap_or_default()
+}
+
 /// Each of the driver's functions is one return, at which the emulator does its work.
-fn service_word() -> u128 {
+fn service_word(chip: Chip) -> u128 {
     let sources = [Operand::reg(abi::RETURN_ADDRESS), Operand::target(0)];
     let mut word = Instruction::new(Opcode::Ret, Mods::of(Absolute), &[], &sources);
     word.control.stall = 15;
-    sm90::encode(&word).expect("a return has this form")
+    chip.encode(&word).expect("a return has this form")
 }
 
 impl Program {
     /// `variables` has the address of each of the module's variables.
     pub fn new(module: &Module, variables: &[u64]) -> Result<Self> {
+        let chip = chip_of(module);
         let kernels = module.kernels.iter().map(|k| (&k.name, &k.code, &k.code_relocations));
         let functions = module.functions.iter().map(|f| (&f.name, &f.code, &f.code_relocations));
         let (mut words, mut routines, mut relocations) = (Vec::new(), Vec::new(), Vec::new());
@@ -46,9 +52,9 @@ impl Program {
         let first_extern = words.len();
         for name in &module.externs {
             routines.push((words.len(), name.clone()));
-            words.push(service_word());
+            words.push(service_word(chip));
         }
-        let mut program = Self { words: Vec::new(), routines, first_extern };
+        let mut program = Self { chip, words: Vec::new(), routines, first_extern };
         for (start, &CodeRelocation { offset, field, target, addend }) in relocations {
             let Some(word) = words.get_mut(start + offset as usize / WORD_BYTES as usize) else {
                 fail!(Launch, "the relocation at {offset:#x} is outside the module's code");
@@ -58,13 +64,14 @@ impl Program {
             *word |= match field {
                 CodeField::Low32 | CodeField::HandleLow => (address & 0xffff_ffff) << 32,
                 CodeField::High32 | CodeField::HandleHigh => address >> 32 << 32,
+                CodeField::Call if chip.is_before_hopper() => address >> 2 << 34,
                 CodeField::Call => (address >> 2 & 0xff) << 16 | address >> 10 << 34,
                 CodeField::Offset32 | CodeField::Offset16 => {
                     fail!(Launch, "the relocation at {offset:#x} is one for the linker")
                 }
             };
         }
-        program.words = words.into_iter().map(sm90::decode).collect();
+        program.words = words.into_iter().map(|word| chip.decode(word)).collect();
         Ok(program)
     }
 
@@ -115,7 +122,7 @@ impl Program {
     pub fn describe(&self, pc: Pc) -> String {
         let offset = WORD_BYTES * (pc - self.routine(pc).0) as u64;
         match &self.words[pc] {
-            Ok(instruction) => format!("/*{offset:04x}*/ {}", sm90::print(instruction, offset)),
+            Ok(instruction) => format!("/*{offset:04x}*/ {}", self.chip.print(instruction, offset)),
             Err(_) => format!("/*{offset:04x}*/"),
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{BitAnd, BitOr, Sub};
 
-use sass::{PT, URZ};
+use sass::PT;
 
 /// One value for each thread of a warp.
 pub type Lanes<T = u32> = [T; 32];
@@ -42,8 +42,7 @@ pub struct Registers {
 impl Registers {
     pub fn new(count: usize, seed: usize) -> Self {
         let row = |register| std::array::from_fn(|lane| garbage(seed << 13 | register << 5 | lane));
-        let mut uniform = std::array::from_fn(|i| garbage(seed + 977 * i));
-        uniform[usize::from(URZ)] = 0;
+        let uniform = std::array::from_fn(|i| garbage(seed + 977 * i));
         let mut predicates = std::array::from_fn(|i| garbage(seed + 31 * i).rotate_left(i as u32));
         predicates[usize::from(PT)] = u32::MAX;
         let uniform_predicates = predicates.map(|mask| mask & 0x100 != 0);

@@ -100,7 +100,8 @@ impl SharedMemory {
         if matches!(access, Access::ReadLater(_) | Access::WriteLater(_)) {
             block.holders.resize(block.bytes.len() / 4, Holders::default());
         }
-        let base = abi::RESERVED_SHARED_BYTES;
+        let base =
+            if self.program.chip.is_before_hopper() { 0 } else { abi::RESERVED_SHARED_BYTES };
         let bytes = memory::slice("shared", &mut block.bytes, base.into(), offset.into(), size)?;
         let start = (offset - base) as usize;
         let words = block.holders.get_mut(start / 4..(start + size).div_ceil(4));

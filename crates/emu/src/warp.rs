@@ -16,6 +16,8 @@ pub enum Rendezvous {
     Plain,
     /// Threads with different masks go on apart.
     Exclusive,
+    /// As `Plain`, before Hopper, where threads call one subroutine to meet for a collective.
+    InSubroutine,
     /// The threads of one mask run one body together, even if they came from different addresses.
     Collective,
 }
@@ -193,7 +195,8 @@ impl Warp {
                 let members = |lane: usize| self.barriers[usize::from(barrier)][lane] & self.live;
                 // ptxas leaves barriers around collectives whose other members lie beyond them.
                 let excused = self.lanes_in(State::Yielded)
-                    | self.lanes_in(State::Warpsync(Rendezvous::Collective));
+                    | self.lanes_in(State::Warpsync(Rendezvous::Collective))
+                    | self.lanes_in(State::Warpsync(Rendezvous::InSubroutine));
                 let released = lanes_of(part.lanes).find_map(|lane| {
                     let peers = lanes_where(waiting, |other| members(other) == members(lane));
                     (members(lane) & !peers & !excused == 0).then_some(peers)
@@ -206,7 +209,10 @@ impl Warp {
                 while let Some(lane) = lanes_of(unseen).next() {
                     let peers = lanes_where(waiting, |other| mask(other) == mask(lane));
                     unseen &= !peers;
-                    if peers == mask(lane) && (complete == 0 || rendezvous == Rendezvous::Plain) {
+                    if peers == mask(lane)
+                        && (complete == 0
+                            || matches!(rendezvous, Rendezvous::Plain | Rendezvous::InSubroutine))
+                    {
                         complete |= peers;
                     }
                 }

@@ -1,8 +1,8 @@
 //! The registers that an instruction reads and writes, from its operands alone.
 
-use emu::latency::{self, Pipe, Unit};
+use emu::latency::{Pipe, Unit};
 use emu::{Register, RegisterSet};
-use sass::{Instruction, Opcode, Operand, OperandKind, PT, RZ, URZ, sm90};
+use sass::{Instruction, Opcode, Operand, OperandKind, PT, RZ, sm90};
 
 #[derive(Clone, Copy, Default)]
 pub struct Accesses {
@@ -17,7 +17,9 @@ pub fn register(operand: Operand, word: u8) -> Option<Register> {
     let within = |first: u8, end: u8| first.checked_add(word).filter(|&number| number < end);
     match operand.kind {
         OperandKind::Reg(first) => within(first, RZ).map(Register::General),
-        OperandKind::UReg(first) => within(first, URZ).map(Register::Uniform),
+        OperandKind::UReg(first) => {
+            within(first, sm90::abi::UNIFORM_REGISTERS).map(Register::Uniform)
+        }
         OperandKind::Pred(first) => within(first, PT).map(Register::Predicate),
         OperandKind::UPred(first) => within(first, PT).map(Register::UniformPredicate),
         _ => None,
@@ -29,9 +31,9 @@ fn insert(set: &mut RegisterSet, operand: Operand, width: u8) {
 }
 
 impl Accesses {
-    pub fn of(instruction: &Instruction) -> Self {
+    pub fn of(instruction: &Instruction, unit: Unit) -> Self {
         let Instruction { opcode, mods, .. } = *instruction;
-        let is_control = latency::unit(instruction) == Unit::Fixed(Pipe::Control);
+        let is_control = unit == Unit::Fixed(Pipe::Control);
         let mut all = Self::default();
         insert(&mut all.conditions, instruction.guard, 1);
         for (index, &source) in instruction.srcs.iter().enumerate() {

@@ -106,6 +106,7 @@ struct Issue<'a> {
     pc: Pc,
     instruction: &'a Instruction,
     unit: Unit,
+    redirection: Option<Queue>,
     guard: Guard,
     accesses: Accesses,
 }
@@ -153,11 +154,13 @@ impl Flight {
     /// Checks the instruction at `pc`, and moves on past it.
     pub fn issue(&mut self, routine: &Routine, pc: Pc) -> Result<(), Hazard> {
         let instruction = routine.fetch(pc)?;
-        let (control, unit) = (instruction.control, latency::unit(instruction));
+        let (control, unit) = (instruction.control, latency::unit(routine.chip, instruction));
+        let redirection = latency::redirection(routine.chip, instruction.opcode);
         let guard = Some(instruction.guard).filter(|&guard| register(guard, 0).is_some());
         let never_runs = guard.is_none() && instruction.guard.neg;
-        let accesses = if never_runs { Accesses::default() } else { Accesses::of(instruction) };
-        let issue = Issue { routine, pc, instruction, unit, guard, accesses };
+        let accesses =
+            if never_runs { Accesses::default() } else { Accesses::of(instruction, unit) };
+        let issue = Issue { routine, pc, instruction, unit, redirection, guard, accesses };
         let unfinished = self.pending.len();
         self.wait(control.wait_mask, 0);
         let has_waited = self.pending.len() < unfinished;
@@ -171,10 +174,17 @@ impl Flight {
         checked.map_err(|problem| routine.fault(pc, &problem))?;
 
         self.pending.iter_mut().for_each(|pending| pending.unseen = 0);
+        if let Some(queue) = unit.queue().or(redirection) {
+            self.enqueue(&issue, queue);
+        }
         match unit {
-            Unit::Variable(queue) => self.enqueue(&issue, queue),
+            Unit::Variable(_) => {}
             Unit::Fixed(pipe) if accesses.writes.is_empty() && pipe != Pipe::Warpgroup => {}
             Unit::Fixed(pipe) => self.recent.push(Recent { pc, age: 0, pipe, guard, accesses }),
+        }
+        if instruction.opcode == Opcode::Bar && guard.is_none() && !never_runs {
+            self.pending
+                .retain(|old| old.is_write || !latency::outwaits_reads(instruction, old.queue));
         }
         for (mask, allowed) in latency::explicit_waits(instruction) {
             self.wait(mask, allowed);
@@ -206,10 +216,10 @@ impl Flight {
         let mut unfinished = self.pending.first().map(|pending| pending.pc);
         // What comes next is unknown, so it is taken to read its sources as early as any does.
         let next = Instruction::new(Opcode::Dadd, sass::Mods::NONE, &[], &[]);
-        let reader = End { instruction: &next, unit: latency::unit(&next) };
+        let reader = End::new(routine.chip, &next);
         for recent in &self.recent {
             let instruction = routine.fetch(recent.pc)?;
-            let writer = End { instruction, unit: latency::unit(instruction) };
+            let writer = End::new(routine.chip, instruction);
             let mut results = recent.accesses.writes.general_only().iter();
             if results.any(|result| recent.age < latency::before_read(writer, reader, result)) {
                 unfinished = Some(recent.pc);
@@ -259,14 +269,15 @@ impl Flight {
     fn check_fixed(&self, issue: &Issue) -> Result<(), Hazard> {
         let Accesses { reads, conditions, writes } = issue.accesses;
         let touched = reads | conditions | writes;
-        let new = End { instruction: issue.instruction, unit: issue.unit };
+        let new =
+            End { chip: issue.routine.chip, instruction: issue.instruction, unit: issue.unit };
         for &Recent { pc, age, pipe, guard, accesses: old } in &self.recent {
             let is_paced = matches!(pipe, Pipe::Tensor | Pipe::Warpgroup);
             if !is_paced && (old.writes & touched).is_empty() && (old.reads & writes).is_empty() {
                 continue;
             }
             let instruction = issue.routine.fetch(pc)?;
-            let first = End { instruction, unit: latency::unit(instruction) };
+            let first = End::new(new.chip, instruction);
             let needed = latency::between(first, new);
             if age < needed {
                 let other = issue.routine.describe(pc);
@@ -299,7 +310,8 @@ impl Flight {
     fn check_variable(&self, issue: &Issue) -> Result<(), Hazard> {
         let Accesses { reads, conditions, writes } = issue.accesses;
         let touched = reads | conditions | writes;
-        for old in self.pending.iter().filter(|old| !(old.registers & touched).is_empty()) {
+        let others = self.pending.iter().filter(|old| Some(old.queue) != issue.redirection);
+        for old in others.filter(|old| !(old.registers & touched).is_empty()) {
             let guards = [old.guard, issue.guard];
             let is_in_order = matches!(issue.unit, Unit::Variable(queue) if old.precedes(queue));
             let read =

@@ -14,6 +14,7 @@ use std::fmt;
 
 use flight::Flight;
 use routine::Routine;
+use sass::Chip;
 
 /// An access that hardware would not order, or code that cannot be followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,13 +35,16 @@ impl std::error::Error for Hazard {}
 
 /// Checks every kernel and function of a module.
 pub fn check_module(module: &cubin::Module) -> Result<(), Hazard> {
-    module.kernels.iter().try_for_each(check_kernel)?;
+    let chip = emu::chip_of(module);
+    module.kernels.iter().try_for_each(|kernel| check_kernel(chip, kernel))?;
     let mut functions = module.functions.iter();
-    functions.try_for_each(|function| check(&Routine::new(&function.name, &function.code, &[])))
+    functions
+        .try_for_each(|function| check(&Routine::new(chip, &function.name, &function.code, &[])))
 }
 
-pub fn check_kernel(kernel: &cubin::Kernel) -> Result<(), Hazard> {
-    check(&Routine::new(&kernel.name, &kernel.code, &kernel.indirect_branches))
+/// Checks code for sm_75 to sm_90.
+pub fn check_kernel(chip: Chip, kernel: &cubin::Kernel) -> Result<(), Hazard> {
+    check(&Routine::new(chip, &kernel.name, &kernel.code, &kernel.indirect_branches))
 }
 
 /// Sweeps the code in address order until what is in flight at each join stops growing.

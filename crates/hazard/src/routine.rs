@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use cubin::IndirectBranch;
 use sass::mods::{Absolute, BranchMode};
-use sass::sm90::{self, abi};
-use sass::{DecodeError, Instruction, Opcode, OperandKind, PT};
+use sass::sm90::abi;
+use sass::{Chip, DecodeError, Instruction, Opcode, OperandKind, PT};
 
 use crate::Hazard;
 
@@ -15,6 +15,7 @@ const SIZE: usize = abi::INSTRUCTION_BYTES as usize;
 pub type Pc = usize;
 
 pub struct Routine<'a> {
+    pub chip: Chip,
     name: &'a str,
     /// A word that does not decode is a fault only if it can be reached.
     words: Vec<Result<Instruction, DecodeError>>,
@@ -44,8 +45,8 @@ fn is_conditional(instruction: &Instruction) -> bool {
 }
 
 impl<'a> Routine<'a> {
-    pub fn new(name: &'a str, code: &[u8], branches: &[IndirectBranch]) -> Self {
-        let words = code.as_chunks().0.iter().map(|word| sm90::decode(u128::from_le_bytes(*word)));
+    pub fn new(chip: Chip, name: &'a str, code: &[u8], branches: &[IndirectBranch]) -> Self {
+        let words = code.as_chunks().0.iter().map(|word| chip.decode(u128::from_le_bytes(*word)));
         let words: Vec<_> = words.collect();
         let pc_at = |offset: &u32| *offset as usize / SIZE;
         let indirect_targets: BTreeMap<_, Vec<_>> = branches
@@ -67,7 +68,7 @@ impl<'a> Routine<'a> {
         }
         let mut is_join = vec![false; words.len()];
         joins.into_iter().filter(|&pc| pc < words.len()).for_each(|pc| is_join[pc] = true);
-        Self { name, words, indirect_targets, returns, is_join }
+        Self { chip, name, words, indirect_targets, returns, is_join }
     }
 
     /// Whether control can arrive at `pc` by a jump.
@@ -113,7 +114,7 @@ impl<'a> Routine<'a> {
     pub fn describe(&self, pc: Pc) -> String {
         let offset = (pc * SIZE) as u64;
         match self.words.get(pc) {
-            Some(Ok(word)) => format!("`/*{offset:04x}*/ {}`", sm90::print(word, offset)),
+            Some(Ok(word)) => format!("`/*{offset:04x}*/ {}`", self.chip.print(word, offset)),
             _ => format!("the word at {offset:#x}"),
         }
     }

@@ -45,7 +45,7 @@ fn verdict(body: &[Instruction]) -> Result<(), String> {
     let words = body.iter().chain([&exit]).map(|instruction| sm90::encode(instruction).unwrap());
     let code = words.flat_map(u128::to_le_bytes).collect();
     let kernel = cubin::Kernel { name: "k".into(), code, ..Default::default() };
-    warpsmith_hazard::check_kernel(&kernel).map_err(|hazard| hazard.to_string())
+    warpsmith_hazard::check_kernel(sass::Chip::Sm90, &kernel).map_err(|hazard| hazard.to_string())
 }
 
 /// `body` is safe, but not once `plant` has changed it.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use cubin::raw::Section;
-use sass::sm90::{self, effects, effects::Jump};
+use sass::sm90::effects::{self, Jump};
 
 use crate::code::{WORD_BYTES, words};
 use crate::labels::Labels;
@@ -26,7 +26,7 @@ pub fn blocks(section: &Section, labels: &Labels) -> Vec<Block> {
     let count = section.data.len() / WORD_BYTES as usize;
     let (mut blocks, mut exits, mut start) = (Vec::new(), Vec::new(), 0);
     for (index, (offset, word)) in words(section.data).enumerate() {
-        let instruction = sm90::decode(word).ok().filter(|i| effects::jump(i).is_some());
+        let instruction = labels.chip.decode(word).ok().filter(|i| effects::jump(i).is_some());
         if instruction.is_none()
             && index + 1 < count
             && !places.contains_key(&(offset + WORD_BYTES))

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use cubin::raw::{Cubin, Section};
 use sass::sm90::Decoded;
 use sass::sm90::effects::{self, Jump};
-use sass::{Control, Instruction};
+use sass::{Chip, Control, Instruction};
 
 use crate::labels::Labels;
 use crate::{Error, symbols};
@@ -31,6 +31,7 @@ fn is_apart(text: &str) -> bool {
 }
 
 pub struct Code<'a> {
+    pub chip: Chip,
     pub bytes: &'a [u8],
     /// The address of the first word.
     pub base: u64,
@@ -54,8 +55,8 @@ pub struct Text<'a> {
 
 impl<'a> Code<'a> {
     /// With numbers for targets.
-    pub fn plain(bytes: &'a [u8], base: u64) -> Self {
-        Self::new(bytes, base, |_, _, _| {})
+    pub fn plain(chip: Chip, bytes: &'a [u8], base: u64) -> Self {
+        Self::new(chip, bytes, base, |_, _, _| {})
     }
 
     pub fn labelled(
@@ -65,7 +66,7 @@ impl<'a> Code<'a> {
     ) -> Result<Self, Error> {
         let mut relocations = cubin.relocations_of(section)?.into_iter().peekable();
         let mut notes = HashMap::new();
-        let mut code = Self::new(section.data, 0, |offset, instruction, symbol| {
+        let mut code = Self::new(labels.chip, section.data, 0, |offset, instruction, symbol| {
             let target = effects::target(instruction, offset);
             if effects::jump(instruction) == Some(Jump::Indirect) {
                 if let Some(targets) = labels.jump_table(section, offset) {
@@ -99,6 +100,7 @@ impl<'a> Code<'a> {
 
     /// `name` may write what stands for an instruction's target or relocated operand.
     fn new(
+        chip: Chip,
         bytes: &'a [u8],
         base: u64,
         mut name: impl FnMut(u64, &Instruction, &mut String),
@@ -108,7 +110,7 @@ impl<'a> Code<'a> {
         let (mut symbol, mut width, mut width_with_address) = (String::new(), 0, 0);
         for (offset, word) in words(bytes) {
             let mut start = text.len();
-            match &Decoded::new(word) {
+            match &Decoded::new(chip, word) {
                 Ok(decoded) => {
                     symbol.clear();
                     name(offset, decoded.instruction(), &mut symbol);
@@ -132,7 +134,7 @@ impl<'a> Code<'a> {
             width_with_address = width_with_address.max(length + digits);
             ends.push(text.len());
         }
-        Self { bytes, base, text, ends, notes: HashMap::new(), width, width_with_address }
+        Self { chip, bytes, base, text, ends, notes: HashMap::new(), width, width_with_address }
     }
 
     pub fn len(&self) -> usize {

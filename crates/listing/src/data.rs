@@ -258,7 +258,7 @@ impl Items<'_> {
     }
 
     fn relocations(&mut self) -> Result<(), Error> {
-        for relocation in self.cubin.relocations_of(self.section)? {
+        for relocation in self.cubin.completed_relocations_of(self.section)? {
             let sum = symbols::sum(self.cubin, self.labels, &relocation);
             let (operand, bytes) = match names::RELOCATIONS.name(relocation.kind) {
                 Some("64") => (sum, 8),

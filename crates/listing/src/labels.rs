@@ -10,7 +10,8 @@ use std::fmt;
 use cubin::format;
 use cubin::raw::{Cubin, Section, Symbol, Value, attribute};
 use object::elf;
-use sass::sm90::{self, effects};
+use sass::Chip;
+use sass::sm90::effects;
 
 use crate::Error;
 use crate::attributes::{self, Branch};
@@ -49,6 +50,7 @@ impl<'a> Place<'a> {
 }
 
 pub struct Labels<'a> {
+    pub chip: Chip,
     cubin: &'a Cubin<'a>,
     /// By section, then by offset.
     places: Vec<BTreeMap<u64, Place<'a>>>,
@@ -61,8 +63,14 @@ pub struct Labels<'a> {
 impl<'a> Labels<'a> {
     pub fn new(cubin: &'a Cubin<'a>) -> Result<Self, Error> {
         let places = cubin.sections.iter().map(|_| BTreeMap::new()).collect();
-        let mut labels =
-            Self { cubin, places, jump_tables: BTreeMap::new(), code_labels: 0, data_labels: 0 };
+        let mut labels = Self {
+            chip: crate::chip_of(cubin)?,
+            cubin,
+            places,
+            jump_tables: BTreeMap::new(),
+            code_labels: 0,
+            data_labels: 0,
+        };
         let defined =
             || cubin.symbols.iter().filter_map(|symbol| Some((symbol, start(cubin, symbol)?)));
         // Shared variables that have no offset yet are shown one after another, the last first.
@@ -123,7 +131,7 @@ impl<'a> Labels<'a> {
 
     fn name_relocated(&mut self, patched: &Section<'a>) -> Result<(), Error> {
         let cubin = self.cubin;
-        for relocation in cubin.relocations_of(patched)? {
+        for relocation in cubin.completed_relocations_of(patched)? {
             let symbol = &cubin.symbols[relocation.symbol as usize];
             if let Some(section) =
                 cubin.sections.get(symbol.section as usize).filter(|s| s.is_code())
@@ -136,8 +144,9 @@ impl<'a> Labels<'a> {
     }
 
     fn name_targets(&mut self, section: &Section) {
-        for (offset, word) in words(section.data).filter(|&(_, word)| sm90::may_have_target(word)) {
-            let Ok(instruction) = sm90::decode(word) else { continue };
+        let chip = self.chip;
+        for (offset, word) in words(section.data).filter(|&(_, word)| chip.may_have_target(word)) {
+            let Ok(instruction) = chip.decode(word) else { continue };
             if effects::jump(&instruction) == Some(effects::Jump::Indirect) {
                 // In an object its operand mentions `.`, which takes a number.
                 self.code_labels += u32::from(self.cubin.is_object());

@@ -21,6 +21,7 @@ use std::io::{self, Write};
 
 use cubin::raw::{Cubin, LineTable, Section};
 use object::elf;
+pub use sass::Chip;
 
 use code::Code;
 use labels::Labels;
@@ -28,8 +29,15 @@ pub use page::Dump;
 use page::{Columns, Page};
 pub use rows::{Row, Rows};
 
-/// The architecture whose instructions are known.
-pub const KNOWN_ARCH: u32 = 90;
+/// The architectures whose instructions are known, for messages.
+pub const KNOWN: &str = "sm_75, sm_80, sm_86, sm_89, sm_90, sm_100 and sm_120";
+
+/// The instruction set of a cubin.
+pub fn chip_of(cubin: &Cubin) -> Result<Chip, Error> {
+    let arch = cubin.arch;
+    Chip::from_number(arch.number)
+        .ok_or_else(|| Error(format!("the code is for {arch}; only {KNOWN} are known")))
+}
 
 /// What to show.
 #[derive(Clone, Debug, Default)]
@@ -105,10 +113,7 @@ enum Part<'a> {
 
 impl<'a> Listing<'a> {
     pub fn new(cubin: &'a Cubin<'a>, options: &'a Options) -> Result<Self, Error> {
-        if cubin.arch.number != KNOWN_ARCH {
-            let arch = cubin.arch;
-            return Err(Error(format!("the code is for {arch}; only sm_90 and sm_90a are known")));
-        }
+        let labels = Labels::new(cubin)?;
         let mut chosen = vec![options.functions.is_empty(); cubin.sections.len()];
         for &index in &options.functions {
             match cubin.symbols.get(index as usize).map(|symbol| symbol.section as usize) {
@@ -118,7 +123,6 @@ impl<'a> Listing<'a> {
                 _ => return Err(Error(format!("symbol {index} is not in a section with code"))),
             }
         }
-        let labels = Labels::new(cubin)?;
         let mut sections: Vec<_> = cubin.sections.iter().collect();
         if options.sort_sections {
             sections.sort_by_key(|section| section.name);
@@ -129,7 +133,7 @@ impl<'a> Listing<'a> {
                 if chosen[section.index as usize] {
                     parts.push(Part::Code(section, Code::labelled(cubin, section, &labels)?));
                 }
-            } else if !options.only_code && !is_table(section) {
+            } else if !options.only_code && !is_table(section) && !is_second_copy(section) {
                 parts.push(Part::Data(section, data::text(cubin, section, &labels)?));
             }
         }
@@ -182,4 +186,9 @@ fn is_table(section: &Section) -> bool {
         section.kind,
         SHT_NULL | SHT_SYMTAB | SHT_STRTAB | SHT_REL | SHT_RELA | SHT_SYMTAB_SHNDX
     )
+}
+
+/// From sm_100 on, a cubin holds its code again in a form that nvdisasm does not show.
+fn is_second_copy(section: &Section) -> bool {
+    section.name.starts_with(".nv.merc.") || section.name.starts_with(".nv.capmerc.")
 }

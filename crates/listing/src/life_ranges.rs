@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use cubin::raw::Section;
 use sass::sm90::effects::{File, Register};
-use sass::{PT, RZ, URZ};
+use sass::{PT, RZ};
 
 use crate::RangeStyle;
 use crate::blocks::blocks;
@@ -47,12 +47,12 @@ impl Ranges {
         let first = labels.places(section).get(&0);
         let is_kernel =
             first.is_some_and(|place| place.symbols.iter().any(|symbol| symbol.is_kernel()));
-        let steps = liveness::steps(section, &blocks(section, labels), is_kernel);
+        let steps = liveness::steps(labels.chip, section, &blocks(section, labels), is_kernel);
         let touched = steps.iter().fold(Set::default(), |all, step| all | step.reads | step.writes);
         let files = [
             (File::General, "GPR", RZ),
             (File::Predicate, "PRED", PT),
-            (File::Uniform, "UGPR", URZ),
+            (File::Uniform, "UGPR", labels.chip.uniform_registers()),
             (File::UniformPredicate, "UPRED", PT),
         ];
         let groups = files.into_iter().filter_map(|(file, title, end)| {

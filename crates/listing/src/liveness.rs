@@ -9,9 +9,10 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use cubin::raw::Section;
 use sass::Operand;
+use sass::sm90::abi;
 use sass::sm90::effects::{self, File, Jump, Register, Touch};
-use sass::sm90::{self, abi};
 
+use crate::Chip;
 use crate::blocks::{Block, successors};
 use crate::code::words;
 
@@ -79,8 +80,8 @@ impl Step {
 }
 
 /// A kernel starts with nothing in its registers; any other function may start with anything.
-pub fn steps(section: &Section, blocks: &[Block], is_kernel: bool) -> Vec<Step> {
-    let mut steps: Vec<_> = words(section.data).map(|(_, word)| step(word)).collect();
+pub fn steps(chip: Chip, section: &Section, blocks: &[Block], is_kernel: bool) -> Vec<Step> {
+    let mut steps: Vec<_> = words(section.data).map(|(_, word)| step(chip, word)).collect();
     let passed = Set::general(PASSED.into_iter().flatten());
     let written_in =
         |steps: &[Step]| steps.iter().fold(Set::default(), |all, step| all | step.writes);
@@ -138,9 +139,9 @@ pub fn steps(section: &Section, blocks: &[Block], is_kernel: bool) -> Vec<Step> 
     steps
 }
 
-fn step(word: u128) -> Step {
+fn step(chip: Chip, word: u128) -> Step {
     let mut step = Step::default();
-    if let Ok(instruction) = sm90::decode(word) {
+    if let Ok(instruction) = chip.decode(word) {
         step.is_guarded = instruction.guard != Operand::PT;
         effects::visit_registers(&instruction, |register, touch| match touch {
             Touch::Write => step.writes.insert(register),

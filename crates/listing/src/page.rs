@@ -4,7 +4,8 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use cubin::raw::{LineTable, Row, Section};
-use sass::sm90::{self, push_hex_digits};
+use sass::Chip;
+use sass::sm90::push_hex_digits;
 
 use crate::code::{Code, WORD_BYTES, extra_digits};
 use crate::life_ranges::Ranges;
@@ -142,7 +143,7 @@ impl<'a> Page<'a> {
             self.encoding(word as u64);
         }
         if columns.controls
-            && let Ok(instruction) = sm90::decode(word)
+            && let Ok(instruction) = code.chip.decode(word)
         {
             self.pad_to(columns.control_start());
             let _ = write!(self.text, "// {}", instruction.control);
@@ -240,8 +241,14 @@ pub struct Dump<'a> {
 
 impl<'a> Dump<'a> {
     /// Each routine starts at the address `base`. Of `options`, `encodings` and `controls` count.
-    pub fn new(routines: impl IntoIterator<Item = &'a [u8]>, base: u64, options: &Options) -> Self {
-        let routines: Vec<_> = routines.into_iter().map(|bytes| Code::plain(bytes, base)).collect();
+    pub fn new(
+        chip: Chip,
+        routines: impl IntoIterator<Item = &'a [u8]>,
+        base: u64,
+        options: &Options,
+    ) -> Self {
+        let routines: Vec<_> =
+            routines.into_iter().map(|bytes| Code::plain(chip, bytes, base)).collect();
         let columns = Columns::fitting(routines.iter(), options);
         Self { routines, columns }
     }

@@ -30,7 +30,8 @@ impl<'a> Rows<'a> {
 
     pub fn of_kernel(&self, section: &Section<'a>) -> Result<Vec<Row>, Error> {
         let code = Code::labelled(self.cubin, section, &self.labels)?;
-        let steps = liveness::steps(section, &blocks(section, &self.labels), true);
+        let steps =
+            liveness::steps(self.labels.chip, section, &blocks(section, &self.labels), true);
         let row = |(index, step): (usize, &liveness::Step)| {
             let label =
                 self.labels.name(section.index, WORD_BYTES * index as u64).filter(|_| index > 0);

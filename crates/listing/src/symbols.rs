@@ -13,10 +13,11 @@ pub fn file_header(cubin: &Cubin) -> String {
     let mut text = String::new();
     if cubin.header.abi_version == 7 {
         let exact = if cubin.arch.suffix() == "a" { " EF_CUDA_ACCELERATORS" } else { "" };
-        let source = cubin.ptx_target().unwrap_or(crate::KNOWN_ARCH);
+        let number = cubin.arch.number;
+        let source = cubin.ptx_target().unwrap_or(number);
         let _ = writeln!(
             text,
-            "\t.headerflags\t@\"EF_CUDA_TEXMODE_UNIFIED EF_CUDA_64BIT_ADDRESS{exact} EF_CUDA_SM90 \
+            "\t.headerflags\t@\"EF_CUDA_TEXMODE_UNIFIED EF_CUDA_64BIT_ADDRESS{exact} EF_CUDA_SM{number} \
              EF_CUDA_VIRTUAL_SM(EF_CUDA_SM{source})\""
         );
     } else {
@@ -149,8 +150,8 @@ pub fn headings(place: &Place, labels: &Labels, is_code: bool) -> Vec<Heading> {
 
 /// The end of a listing: the symbols that no section holds.
 pub fn undefined(cubin: &Cubin) -> String {
-    let mut text =
-        String::from("\n\n//--------------------- SYMBOLS --------------------------\n\n");
+    const TITLE: &str = "\n\n//--------------------- SYMBOLS --------------------------\n\n";
+    let mut text = String::new();
     for symbol in cubin.symbols.iter().filter(|symbol| symbol.section == 0) {
         let (name, Some(kind)) = (symbol.name, kind_text(symbol)) else { continue };
         let _ = writeln!(text, "\t.type\t\t{name},{kind}");
@@ -161,7 +162,7 @@ pub fn undefined(cubin: &Cubin) -> String {
             let _ = writeln!(text, "\t.other\t\t{name},{}", other_text(symbol.other));
         }
     }
-    text
+    if text.is_empty() && cubin.arch.number < 90 { text } else { format!("{TITLE}{text}") }
 }
 
 /// The symbol of a relocation, plus its addend.

@@ -59,7 +59,7 @@ impl SharedMemory {
     ) -> Result<(), Diagnostic> {
         let limit = match target {
             cubin::Target::Sm90a => abi::SHARED_BYTES_PER_SM - abi::RESERVED_SHARED_BYTES,
-            cubin::Target::Sm90 => abi::MAX_STATIC_SHARED_BYTES,
+            _ => abi::MAX_STATIC_SHARED_BYTES,
         };
         let (name, bytes) = (&info.name, self.end);
         if bytes > limit.into() {

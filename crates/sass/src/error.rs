@@ -2,13 +2,15 @@
 
 use std::fmt;
 
-use crate::{Mods, Opcode, Operand};
+use crate::{Chip, Mods, Opcode, Operand};
 
 /// An instruction that the hardware cannot express.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EncodeError {
     /// The opcode takes no such modifiers, or not together.
     Modifiers { opcode: Opcode, mods: Mods },
+    /// Other chips may have the instruction, but not this one.
+    Chip { opcode: Opcode, chip: Chip },
     /// The opcode takes more or fewer operands.
     OperandCount { opcode: Opcode, dsts: usize, srcs: usize },
     /// One operand is at fault. `role` is "destination", "source" or "guard".
@@ -29,6 +31,7 @@ impl fmt::Display for EncodeError {
             Self::Modifiers { opcode, mods } => {
                 write!(f, "{opcode:?} does not take the modifiers {:#x}", mods.bits())
             }
+            Self::Chip { opcode, chip } => write!(f, "{chip} has no such {}", opcode.name()),
             Self::OperandCount { opcode, dsts, srcs } => {
                 write!(f, "{opcode:?} does not take {dsts} destinations and {srcs} sources")
             }

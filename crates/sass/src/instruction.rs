@@ -7,7 +7,7 @@ use crate::{Mods, Opcode, SpecialReg};
 /// The general register that reads as zero and discards writes.
 pub const RZ: u8 = 255;
 /// The uniform register that reads as zero and discards writes.
-pub const URZ: u8 = 63;
+pub const URZ: u8 = 255;
 /// The predicate, plain or uniform, that reads as true and discards writes.
 pub const PT: u8 = 7;
 
@@ -47,6 +47,8 @@ pub enum Swizzle {
     B1,
     B2,
     B3,
+    /// An f32, narrowed, in both lanes of Turing's `Hadd2`.
+    F32,
 }
 
 /// A source, a destination or a guard.

@@ -265,6 +265,22 @@ flags! {
     Formatted @ 48;
     /// `.SD32` and `.SD64`: the surface's format says whether the values are signed.
     ByFormat @ 49;
+    /// On Ampere and Ada, the descriptor holds a cache policy, and a listing shows it.
+    Policy @ 51;
+    /// Turing's `LDS` without `.U`, or its `NANOSLEEP` without `.WARP`.
+    PerThread @ 51;
+    /// `BAR` without `.DEFER_BLOCKING`, before Hopper.
+    Blocking @ 51;
+    /// `ATOMS` with RZ in the place of an operand C, which it does not have.
+    FilledC @ 51;
+    /// The factors of `Imma` have four bits.
+    Nibbles @ 48;
+    /// `Bmma` counts the bits of `a ^ b`.
+    Xor @ 49;
+    /// `.8x4`: four 8-bit lanes.
+    Bytewise @ 56;
+    /// `R2UR.BROADCAST`.
+    Broadcast @ 47;
 }
 
 bytes! {
@@ -391,7 +407,7 @@ groups! {
     /// M, N and K of a warp's multiplication. K counts a `Sparse` matrix's zeros too.
     MmaShape @ 8 + 4 {
         M16n8k8, M16n8k4, M16n8k16, M16n8k32, M16n8k64, M16n8k128, M16n8k256,
-        M8n8k4, M8n8k16, M8n8k128,
+        M8n8k4, M8n8k16, M8n8k32, M8n8k128,
     }
 
     /// The type of matrix B, where its elements are bytes. [`SrcType`] is that of A.
@@ -431,6 +447,15 @@ groups! {
 
     /// What an access outside a surface does.
     Border @ 40 + 2 { Clamp, Zero, Trap }
+
+    /// What the base of a shared address is multiplied by, before Hopper.
+    Stride @ 40 + 2 { X1, X4, X8, X16 }
+
+    /// The part of the product that `Hmma884` makes.
+    Step @ 40 + 2 { S0, S1, S2, S3 }
+
+    /// The kind of a convergence barrier, on Blackwell.
+    Convergence @ 40 + 2 { Plain, Reliable, Reconvergent }
 }
 
 impl Width {
@@ -451,6 +476,12 @@ impl Width {
     }
 }
 
+impl Stride {
+    pub const fn factor(self) -> u32 {
+        [1, 4, 8, 16][self as usize]
+    }
+}
+
 impl MmaShape {
     /// M and K. N is always 8.
     pub const fn rows_and_depth(self) -> (u16, u16) {
@@ -464,6 +495,7 @@ impl MmaShape {
             Self::M16n8k256 => (16, 256),
             Self::M8n8k4 => (8, 4),
             Self::M8n8k16 => (8, 16),
+            Self::M8n8k32 => (8, 32),
             Self::M8n8k128 => (8, 128),
         }
     }

@@ -403,6 +403,7 @@ opcodes! {
     Elect "ELECT",
     /// `[] <- [mask]`: a register, or `Imm(0xffff_ffff)`. With `Collective`, `[mask, Target]`, the
     /// target being the instruction after `Endcollective`. A register also takes `Exclusive`.
+    /// Before Hopper the mask is any immediate or a register, and there is no `Collective`.
     Warpsync "WARPSYNC",
     /// `[] <- []`.
     Endcollective "ENDCOLLECTIVE",
@@ -437,7 +438,8 @@ opcodes! {
     Call "CALL",
     /// `[] <- [a64, Target, (p)]`: returns to the target plus `a64`. `Absolute`, as in `Call`.
     Ret "RET",
-    /// `[d64] <- [Target]`: the absolute address of the target.
+    /// `[d64] <- [Target]`: the absolute address of the target. Before Hopper it has no source, and
+    /// gives its own address.
     Lepc "LEPC",
     /// `[ud64] <- []`: reads the program counter.
     Ulepc "ULEPC",
@@ -464,4 +466,102 @@ opcodes! {
     DepbarClear "DEPBAR",
     /// `[] <- []`.
     Nop "NOP",
+
+    /// `[d64] <- [a64, b64, c64]`: one `Step` of Turing's `mma.m8n8k4`. `DstType`, `SrcType` (that of
+    /// `c`), `TransposeA`, `TransposeB`.
+    Hmma884 "HMMA.884",
+    /// As `Hmma`, on Ada and later. `SrcType` and `SecondType` `E4m3` or `E5m2`.
+    Qmma "QMMA",
+
+    /// `[ud] <- [Const, index UReg]`: Blackwell's `Uldc`, with a scoreboard. `Width`.
+    Ldcu "LDCU",
+    /// `[d] <- [a, b, c, min]`: `Fmnmx` of three.
+    Fmnmx3 "FMNMX3",
+    /// As `Redux`, at fixed latency, for `Min` and `Max`.
+    Credux "CREDUX",
+    /// `[] <- []`: `SyncsInvalidate` for every mbarrier.
+    SyncsInvalidateAll "SYNCS.CCTL.IVALL",
+    /// `[d64] <- [a]`: widens a matrix of 4-bit numbers to bytes.
+    MovmWiden "MOVM.U4TO8.M832",
+    /// `[d64, (co)] <- [a64, b64, (ci)]`; `Extended`.
+    Iadd64 "IADD.64",
+    /// `[d64, (p), (q)] <- [a64, b64, min, predicate]`; `Signed`.
+    Imnmx64 "IMNMX",
+    /// As `Isetp`, on pairs.
+    Isetp64 "ISETP",
+    /// `[d64] <- [b64]`, or `[low Imm, high Imm]`.
+    Mov64 "MOV.64",
+    /// As `Sel`, on pairs.
+    Sel64 "SEL.64",
+    /// As `ImadHi`.
+    UimadHi "UIMAD.HI",
+    /// As `Imnmx64`.
+    Uimnmx64 "UIMNMX",
+    /// As `Isetp64`.
+    Uisetp64 "UISETP",
+    /// As `Mov64`.
+    Umov64 "UMOV.64",
+    /// As `Sel64`.
+    Usel64 "USEL.64",
+    /// As `Vimnmx`.
+    Uvimnmx "UVIMNMX",
+    /// As `Iabs`.
+    Uiabs "UIABS",
+    /// As `Fadd`.
+    Ufadd "UFADD",
+    /// As `Fmul`.
+    Ufmul "UFMUL",
+    /// As `Ffma`.
+    Uffma "UFFMA",
+    /// As `Fsel`.
+    Ufsel "UFSEL",
+    /// As `Fmnmx`.
+    Ufmnmx "UFMNMX",
+    /// As `Fsetp`.
+    Ufsetp "UFSETP",
+    /// As `F2i`.
+    Uf2i "UF2I",
+    /// As `I2f`.
+    Ui2f "UI2F",
+    /// As `I2fp`.
+    Ui2fp "UI2FP",
+    /// As `I2i`.
+    Ui2i "UI2I",
+    /// As `Cs2r`, to uniform registers.
+    Cs2ur "CS2UR",
+}
+
+/// A pattern for the opcodes that only Blackwell has, which are listed but neither made nor run.
+#[macro_export]
+macro_rules! blackwell_opcodes {
+    () => {
+        $crate::Opcode::Ldcu
+            | $crate::Opcode::Fmnmx3
+            | $crate::Opcode::Credux
+            | $crate::Opcode::SyncsInvalidateAll
+            | $crate::Opcode::MovmWiden
+            | $crate::Opcode::Iadd64
+            | $crate::Opcode::Imnmx64
+            | $crate::Opcode::Isetp64
+            | $crate::Opcode::Mov64
+            | $crate::Opcode::Sel64
+            | $crate::Opcode::UimadHi
+            | $crate::Opcode::Uimnmx64
+            | $crate::Opcode::Uisetp64
+            | $crate::Opcode::Umov64
+            | $crate::Opcode::Usel64
+            | $crate::Opcode::Uvimnmx
+            | $crate::Opcode::Uiabs
+            | $crate::Opcode::Ufadd
+            | $crate::Opcode::Ufmul
+            | $crate::Opcode::Uffma
+            | $crate::Opcode::Ufsel
+            | $crate::Opcode::Ufmnmx
+            | $crate::Opcode::Ufsetp
+            | $crate::Opcode::Uf2i
+            | $crate::Opcode::Ui2f
+            | $crate::Opcode::Ui2fp
+            | $crate::Opcode::Ui2i
+            | $crate::Opcode::Cs2ur
+    };
 }

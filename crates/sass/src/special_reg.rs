@@ -64,6 +64,7 @@ impl SpecialReg {
             134 => "SR_WARPGROUP_INFO",
             135 => "SR_WARPGROUPID",
             137 => "SR_GpcLocalCgaId",
+            138 => "SR_CgaSize",
             139 => "SR_CTARegPoolSz",
             _ => Self::from_number(number)?.name(),
         })

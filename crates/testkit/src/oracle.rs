@@ -8,6 +8,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use sass::Chip;
+
 fn folder_from(variable: &str) -> Option<PathBuf> {
     if let Some(folder) = env::var_os(variable).filter(|value| !value.is_empty()) {
         let folder = PathBuf::from(folder);
@@ -58,6 +60,20 @@ impl Assembler {
     pub fn new(program: impl Into<PathBuf>, arguments: &[&str]) -> Self {
         let arguments = arguments.iter().map(|&argument| argument.to_owned()).collect();
         Self { program: program.into(), arguments }
+    }
+
+    /// Assembles PTX that was written for sm_90 or sm_90a, with its `.target` lowered to suit `chip`.
+    pub fn assemble_for(&self, ptx: &[u8], chip: Chip) -> Result<Vec<u8>, String> {
+        let (mut text, mut arch) = (String::from_utf8_lossy(ptx).into_owned(), chip.to_string());
+        if chip != Chip::Sm90 {
+            let target = format!(".target {}", chip.min(Chip::Sm90));
+            text = text.replace(".target sm_90a", &target).replace(".target sm_90", &target);
+        } else if text.contains(".target sm_90a") {
+            arch.push('a');
+        }
+        let file = tempfile::NamedTempFile::new()
+            .and_then(|file| std::fs::write(&file, text).map(|()| file));
+        self.assemble(file.map_err(|error| format!("no scratch file: {error}"))?.path(), &arch)
     }
 
     /// Assembles a PTX file, and returns the cubin or what the command said.

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
+use sass::Chip;
 use warpsmith_testkit::{Assembler, Case, Form, cuda_tool, shared_folder};
 
 /// ptxas refuses `-O1` for PTX that has debug information.
 const DEBUG_CASE: &str = "debug_pathfinder";
+/// The bits to clear and to set in each word: for stalls of one cycle, and for no waits.
+const FAULTS: [(u128, u128); 2] = [(15 << 105, 1 << 105), (63 << 116, 0)];
 
 /// Calls `check` with each case and ptxas's cubin for it, and reports all that fail.
 fn for_all_cases(level: &str, check: impl Fn(&Case, &[u8]) -> Result<(), String>) {
@@ -44,21 +47,49 @@ fn cases_match_the_gpu_at_o3() {
 
 #[test]
 fn cases_fail_without_their_stalls_or_their_waits() {
-    const STALL: u128 = 15 << 105;
-    const WAITS: u128 = 63 << 116;
     for_all_cases("-O3", |case, cubin| {
-        for (cleared, set) in [(STALL, 1 << 105), (WAITS, 0)] {
-            let mut module = cubin::read(cubin).unwrap();
-            for word in module.kernels.iter_mut().flat_map(|k| k.code.as_chunks_mut().0) {
-                *word = (u128::from_le_bytes(*word) & !cleared | set).to_le_bytes();
-            }
-            match case.run(&cubin::write(&module).unwrap(), None) {
+        for (cleared, set) in FAULTS {
+            match case.run(&altered(cubin, cleared, set), None) {
                 Err(reason) if reason.starts_with("hazard") => {}
                 other => return Err(format!("without the bits {cleared:#x}: {other:?}")),
             }
         }
         Ok(())
     });
+}
+
+/// `cubin` with the bits `cleared` of each instruction replaced by `set`.
+fn altered(cubin: &[u8], cleared: u128, set: u128) -> Vec<u8> {
+    let mut bytes = cubin.to_vec();
+    for section in cubin::raw::Cubin::parse(cubin).unwrap().code() {
+        for word in bytes[section.offset as usize..][..section.data.len()].as_chunks_mut().0 {
+            *word = (u128::from_le_bytes(*word) & !cleared | set).to_le_bytes();
+        }
+    }
+    bytes
+}
+
+/// Each chip takes a quarter of the cases; `cargo xtask emulate --arch` takes them all.
+#[test]
+fn cases_for_older_chips_match_the_gpu_and_fail_without_their_stalls_or_their_waits() {
+    let (Some(ptxas), Some(shared)) = (cuda_tool("ptxas"), shared_folder()) else { return };
+    let chips = [Chip::Sm75, Chip::Sm80, Chip::Sm86, Chip::Sm89].into_iter().cycle();
+    let is_free_of_hazards = |cubin: &[u8]| hazard::check_module(&cubin::read(cubin).unwrap());
+    let mut tried = 0;
+    for (case, chip) in Case::all(&shared).unwrap().iter().zip(chips) {
+        let (name, ptx) = (case.name(), std::fs::read(case.ptx()).unwrap());
+        let Ok(cubin) = Assembler::new(&ptxas, &[]).assemble_for(&ptx, chip) else { continue };
+        assert_eq!(gives_the_recorded_outputs(case, &cubin), Ok(()), "{name} on {chip}");
+        assert_eq!(is_free_of_hazards(&cubin), Ok(()), "{name} on {chip}");
+        for (cleared, set) in FAULTS {
+            let faulty = altered(&cubin, cleared, set);
+            let reason = case.run(&faulty, None).unwrap_err();
+            assert!(reason.starts_with("hazard"), "{name} on {chip}: {reason}");
+            assert!(is_free_of_hazards(&faulty).is_err(), "{name} on {chip}");
+        }
+        tried += 1;
+    }
+    assert!(tried >= 49, "{tried}");
 }
 
 #[test]

@@ -379,7 +379,8 @@ fn generate_code(
         ..lowered.info
     };
     if options.verify
-        && let Err(hazard) = timings.measure("hazards", || hazard::check_kernel(&kernel))
+        && let Err(hazard) =
+            timings.measure("hazards", || hazard::check_kernel(sass::Chip::Sm90, &kernel))
     {
         let (name, problem) = (hazard.routine, hazard.message);
         let message = format!("Verification of '{name}' failed after 'emit': {problem}");

@@ -45,7 +45,7 @@ impl Templates {
         if entry.seen < BREAK_EVEN {
             entry.seen += 1;
             entry.template = (entry.seen == BREAK_EVEN)
-                .then(|| Template::new(opcode, inst.mods, key.2))
+                .then(|| Template::new(sass::Chip::Sm90, opcode, inst.mods, key.2))
                 .flatten();
         }
         entry.template.as_ref()?.fill(numbers, control)

@@ -58,6 +58,17 @@ pub struct Header {
     pub flags: u32,
 }
 
+impl Header {
+    /// The number of the architecture, and whether the code is for that one alone.
+    pub fn target(&self) -> Result<(u32, bool), Error> {
+        match self.abi_version {
+            7 => Ok((self.flags & 0xff, self.flags & EXACT_TARGET_ABI_7 != 0)),
+            8 => Ok((self.flags >> 8 & 0xff, self.flags & EXACT_TARGET_ABI_8 != 0)),
+            other => refuse!("the cubin has ELF ABI version {other}; only 7 and 8 are known"),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Section<'a> {
     pub index: u32,
@@ -167,11 +178,7 @@ impl<'a> Cubin<'a> {
             version: elf_header.e_version(LE),
             flags: elf_header.e_flags(LE),
         };
-        let (number, is_exact) = match header.abi_version {
-            7 => (header.flags & 0xff, header.flags & EXACT_TARGET_ABI_7 != 0),
-            8 => (header.flags >> 8 & 0xff, header.flags & EXACT_TARGET_ABI_8 != 0),
-            other => refuse!("the cubin has ELF ABI version {other}; only 7 and 8 are known"),
-        };
+        let (number, is_exact) = header.target()?;
         // These end the file, so they show a cut that spared the sections.
         elf_header.program_headers(LE, bytes).map_err(damaged)?;
         let mut budget = Budget(bytes.len().saturating_mul(MOST_SHARING));
@@ -318,6 +325,19 @@ impl<'a> Cubin<'a> {
         }
         all.sort_by_key(|relocation| relocation.offset);
         Ok(all)
+    }
+
+    /// As [`Self::relocations_of`], with the addends that are left out before sm_90. That of an
+    /// address in data lies in the place that it patches, and any other is zero.
+    pub fn completed_relocations_of(&self, section: &Section) -> Result<Vec<Relocation>, Error> {
+        let mut entries = self.relocations_of(section)?;
+        for entry in entries.iter_mut().filter(|_| self.arch.number < format::SM.into()) {
+            let is_address = matches!(entry.kind, format::R_ADDRESS | format::R_GENERIC_ADDRESS);
+            let place = section.data.get(entry.offset as usize..).and_then(<[u8]>::first_chunk);
+            let stored = place.filter(|_| is_address).map_or(0, |bytes| i64::from_le_bytes(*bytes));
+            entry.addend.get_or_insert(stored);
+        }
+        Ok(entries)
     }
 
     /// The CUDA release that wrote the file, as in 130 for 13.0.

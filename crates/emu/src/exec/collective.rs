@@ -6,7 +6,7 @@ use std::array::from_fn;
 
 use sass::mods::{BoolOp, ReduxOp, ShflMode, Signed, VoteMode, Width};
 use sass::sm90::abi;
-use sass::{Opcode, SpecialReg};
+use sass::{Chip, Opcode, SpecialReg};
 
 use super::Step;
 use super::integer::extend;
@@ -43,6 +43,9 @@ impl Step<'_> {
             CtaIdY => self.block_id[1],
             CtaIdZ => self.block_id[2],
             SharedWindowHigh => (SHARED_WINDOW >> 32) as u32,
+            SharedSize if self.grid.program.chip == Chip::Sm75 => {
+                self.grid.shared_bytes.next_multiple_of(256)
+            }
             SharedSize => abi::RESERVED_SHARED_BYTES + self.grid.shared_bytes.next_multiple_of(128),
             EqMask => own,
             LtMask => below,

@@ -140,7 +140,8 @@ impl Step<'_> {
     }
 
     pub(super) fn lepc(&mut self) {
-        let address = self.target_address();
+        let has_target = !self.instruction.srcs.is_empty();
+        let address = if has_target { self.target_address() } else { Program::address(self.pc) };
         self.set_wide(true, |_| address);
     }
 
@@ -164,7 +165,7 @@ impl Step<'_> {
 
     pub(super) fn bra(&mut self) -> Result<Flow> {
         let (taking, target) = (self.taking(), self.grid.program.pc_at(self.target_address())?);
-        let has_mask = matches!(self.src(2).kind, OperandKind::UReg(..URZ));
+        let has_mask = matches!(self.src(2).kind, OperandKind::UReg(number) if number != URZ);
         let expected =
             self.warp.live & if has_mask { self.raw(2)[0] ^ self.complement(2) } else { u32::MAX };
         let is_converged = expected & !taking == 0;
@@ -226,6 +227,7 @@ impl Step<'_> {
         Ok(Flow::Warpsync(match resume {
             Some(_) => Rendezvous::Collective,
             None if self.has(Exclusive) => Rendezvous::Exclusive,
+            None if self.grid.program.chip.is_before_hopper() => Rendezvous::InSubroutine,
             None => Rendezvous::Plain,
         }))
     }

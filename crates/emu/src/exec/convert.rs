@@ -1,6 +1,6 @@
 //! Conversions between number formats.
 
-use sass::mods::{DstType, Ftz, Merge, Ntz, Relu, Round, SatFinite, SrcType};
+use sass::mods::{DstType, FourBits, Ftz, Merge, Ntz, Relu, Round, SatFinite, SrcType, TwoBits};
 use sass::{Opcode, Swizzle};
 
 use super::Step;
@@ -19,6 +19,7 @@ pub fn select_part(word: u32, swizzle: Swizzle) -> u32 {
         Swizzle::B1 => word >> 8,
         Swizzle::H1 | Swizzle::H1H1 | Swizzle::B2 => word >> 16,
         Swizzle::B3 => word >> 24,
+        Swizzle::F32 => Format::F16.round(Format::F32.value(word.into()), Round::Rn) as u32,
     }
 }
 
@@ -168,12 +169,13 @@ impl Step<'_> {
     }
 
     pub(super) fn pack_bytes(&mut self) -> Result {
-        let (to, relu) = (Type::of_result(self.get()).integer()?, self.has(Relu));
+        let (mut to, relu) = (Type::of_result(self.get()).integer()?, self.has(Relu));
+        to.0 >>= u32::from(self.has(FourBits)) + 2 * u32::from(self.has(TwoBits));
         let [a, b] = [0, 1].map(|index| match self.instruction.opcode {
             Opcode::F2ip => self.floats_as_integers(index, Format::F32, to),
             _ => self.integers(index, (32, true)),
         });
-        let (c, bits) = (self.raw(2), to.0);
+        let (c, bits) = (self.raw(2).map(|word| select_part(word, self.src(2).swizzle)), to.0);
         let field = |value: i128| {
             extend(saturate(if relu { value.max(0) } else { value }, to) as u64, bits, false) as u64
         };

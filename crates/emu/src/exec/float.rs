@@ -8,6 +8,7 @@ use sass::{Opcode, OperandKind, RZ, Swizzle};
 
 use super::Step;
 use super::convert::select_part;
+use crate::error::{Result, fail};
 use crate::float::{Format, compare};
 use crate::registers::{Lanes, has_lane, lanes_where};
 
@@ -51,8 +52,27 @@ impl Step<'_> {
         self.modify(index, format, values)
     }
 
+    /// How the hardware rounds a source with the swizzle `F32` is not known.
+    pub(super) fn require_exact_halves(&mut self) -> Result {
+        let instruction = self.instruction;
+        for index in (0..2).filter(|&index| instruction.srcs[index].swizzle == Swizzle::F32) {
+            let words = self.raw(index);
+            let is_exact = |word: u32| {
+                Format::F16.value(select_part(word, Swizzle::F32).into())
+                    == Format::F32.value(word.into())
+            };
+            if lanes_where(self.lanes(), |lane| !is_exact(words[lane])) != 0 {
+                fail!(Unsupported, "the rounding of a source marked .F32 is not modelled");
+            }
+        }
+        Ok(())
+    }
+
     /// The value of a packed source for the high lane.
     fn high_half(&mut self, index: usize, format: Format) -> Lanes<u64> {
+        if self.src(index).swizzle == Swizzle::F32 {
+            return self.float(index, format);
+        }
         let position = if self.src(index).swizzle == Swizzle::H0H0 { 0 } else { 16 };
         let values = self.raw(index).map(|word| (word >> position).into());
         self.modify(index, format, values)

@@ -152,7 +152,7 @@ impl Step<'_> {
 
     pub(super) fn plop3(&mut self) {
         let [a, b, c] = from_fn(|index| {
-            if self.instruction.opcode != Opcode::Plop3Sign {
+            if !matches!(self.instruction.opcode, Opcode::Plop3Sign | Opcode::Uplop3Sign) {
                 return self.predicate(index);
             }
             let values = self.raw(index);
@@ -223,7 +223,7 @@ impl Step<'_> {
     pub(super) fn integer_min_max(&mut self) {
         let (opcode, bits, signed) = (self.instruction.opcode, self.field_bits(), self.has(Signed));
         let (a, b, relu) = (self.fields(0, bits), self.fields(1, bits), self.has(Relu));
-        let has_third = opcode != Opcode::Vimnmx;
+        let has_third = !matches!(opcode, Opcode::Vimnmx | Opcode::Imnmx);
         let c = if has_third { self.fields(2, bits) } else { b };
         let minimum = self.predicate(2 + usize::from(has_third));
         self.set(|lane| {

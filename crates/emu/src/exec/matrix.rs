@@ -6,7 +6,9 @@
 use std::array::from_fn;
 
 use sass::Opcode;
-use sass::mods::{DstType, MmaShape, Round, Sat, SecondType, Sparse, SrcType, Transpose, Width};
+use sass::mods::{
+    DstType, MmaShape, Nibbles, Round, Sat, SecondType, Sparse, SrcType, Transpose, Width, Xor,
+};
 
 use super::Step;
 use super::integer::extend;
@@ -69,8 +71,8 @@ impl Step<'_> {
     /// The types of A, B and the accumulator.
     pub(super) fn matrix_elements(&self) -> [Element; 3] {
         use {Element::*, Opcode::*};
-        let (byte, sum) =
-            (|signed| Integer { bits: 8, signed }, Integer { bits: 32, signed: true });
+        let bits = if self.instruction.opcode == Imma && self.has(Nibbles) { 4 } else { 8 };
+        let (byte, sum) = (|signed| Integer { bits, signed }, Integer { bits: 32, signed: true });
         let float_sum = Float(if self.has(DstType::F16) { Format::F16 } else { Format::F32 });
         let fp8 = |is_e4m3| Float(if is_e4m3 { Format::E4m3 } else { Format::E5m2 });
         let alike = |factor, sum| [factor, factor, sum];
@@ -78,7 +80,9 @@ impl Step<'_> {
             Dmma => [Float(Format::F64); 3],
             Bmma | Bgmma => alike(Integer { bits: 1, signed: false }, sum),
             Imma | Igmma => [byte(self.has(SrcType::S8)), byte(self.has(SecondType::S8)), sum],
-            Qgmma => [fp8(self.has(SrcType::E4m3)), fp8(self.has(SecondType::E4m3)), float_sum],
+            Qmma | Qgmma => {
+                [fp8(self.has(SrcType::E4m3)), fp8(self.has(SecondType::E4m3)), float_sum]
+            }
             _ if self.has(SrcType::Tf32) => alike(Tf32, float_sum),
             _ if self.has(SrcType::Bf16) => alike(Float(Format::Bf16), float_sum),
             _ => alike(Float(Format::F16), float_sum),
@@ -162,6 +166,9 @@ impl Step<'_> {
     }
 
     pub(super) fn mma(&mut self) -> Result {
+        if self.has(Xor) {
+            fail!(Unsupported, "BMMA.XOR is not modelled");
+        }
         self.require_whole_warp()?;
         let (rows, depth) = self.get::<MmaShape>().rows_and_depth();
         let ([a, b, _], depth) = (self.matrix_elements(), usize::from(depth));

@@ -2,8 +2,7 @@
 
 use std::array::from_fn;
 
-use sass::mods::{Addressing, AtomOp, AtomType, Round, SharedUniform, Space, Width};
-use sass::sm90::abi;
+use sass::mods::{Addressing, AtomOp, AtomType, Round, SharedUniform, Space, Stride, Width};
 use sass::{Opcode, OperandKind, RZ, URZ};
 
 use super::Step;
@@ -92,7 +91,10 @@ impl Step<'_> {
     /// The 32-bit addresses of shared or local memory.
     pub(super) fn offsets(&mut self) -> Lanes {
         let offset = self.raw(2)[0].wrapping_add(self.raw(1)[0]);
-        self.raw(0).map(|base| base.wrapping_add(offset))
+        let has_stride =
+            matches!(self.instruction.opcode, Opcode::Lds | Opcode::Sts | Opcode::Atoms);
+        let stride = if has_stride { self.get::<Stride>().factor() } else { 1 };
+        self.raw(0).map(|base| base.wrapping_mul(stride).wrapping_add(offset))
     }
 
     /// The 64-bit addresses of global or generic memory.
@@ -117,11 +119,7 @@ impl Step<'_> {
             descriptor = descriptor >> 32 << 32 | memory::DESCRIPTOR & 0xffff_ffff;
         }
         if !memory::is_descriptor(descriptor) {
-            fail!(
-                Memory,
-                "the descriptor is neither a cache policy nor the one at c[0x0][{:#x}]",
-                abi::GLOBAL_DESCRIPTOR
-            );
+            fail!(Memory, "the descriptor is neither a cache policy nor the one in bank 0");
         }
         Ok(())
     }

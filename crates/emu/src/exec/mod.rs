@@ -18,7 +18,8 @@ mod warpgroup;
 use std::array::from_fn;
 
 use sass::mods::{BoolOp, BranchMode, Group, Modifier};
-use sass::{Instruction, Opcode, Operand, OperandKind, PT, RZ, URZ};
+use sass::sm90::abi;
+use sass::{Instruction, Opcode, Operand, OperandKind, PT, RZ};
 
 pub use self::control::{Arrival, Flow, follow};
 use crate::block::Grid;
@@ -66,13 +67,13 @@ impl Step<'_> {
             ImadWide | UimadWide | ImadHi => self.imad_wide(),
             Lea | Ulea => self.lea(),
             Lop3 | Ulop3 => self.lop3(),
-            Plop3 | Uplop3 | Plop3Sign => self.plop3(),
+            Plop3 | Uplop3 | Plop3Sign | Uplop3Sign => self.plop3(),
             Shf | Ushf => self.shf(),
             Prmt | Uprmt => self.prmt(),
             Sel | Usel => self.sel(),
             Mov | Umov => self.unary(|b| b),
             Isetp | Uisetp => self.isetp(),
-            Vimnmx | Vimnmx3 | Viaddmnmx => self.integer_min_max(),
+            Imnmx | Vimnmx | Vimnmx3 | Viaddmnmx => self.integer_min_max(),
             Iabs => self.unary(|b| (b as i32).unsigned_abs()),
             Vabsdiff | Vabsdiff4 => self.absolute_difference()?,
             Popc | Upopc => self.unary(u32::count_ones),
@@ -84,7 +85,11 @@ impl Step<'_> {
             P2r | Up2ur => self.p2r(),
             R2p | Ur2up => self.r2p(),
 
-            Fadd | Fmul | Ffma | Dadd | Dmul | Dfma | Hadd2 | Hmul2 | Hfma2 | Hfma2Mma => {
+            Fadd | Fmul | Ffma | Dadd | Dmul | Dfma | Hmul2 | Hfma2 | Hfma2Mma => {
+                self.float_arithmetic();
+            }
+            Hadd2 => {
+                self.require_exact_halves()?;
                 self.float_arithmetic();
             }
             Hadd2F32 => self.hadd2_f32(),
@@ -122,7 +127,7 @@ impl Step<'_> {
             // Grids run one after another.
             Preexit | Acqbulk => {}
 
-            Hmma | Imma | Bmma | Dmma => self.mma()?,
+            Hmma | Imma | Bmma | Dmma | Qmma => self.mma()?,
             Ldsm => self.ldsm()?,
             Stsm => self.stsm()?,
             Movm => self.movm()?,
@@ -164,7 +169,14 @@ impl Step<'_> {
             Ret if self.grid.program.is_extern(self.pc) => return self.service(),
             Brx | Call | Ret => return self.jump(),
             Exit => return Ok(self.exit()),
-            Imnmx | Uplop3Sign | Ulepc | Brxu | Getlmembase | Setlmembase | Usetshmsz | Suatom => {
+            Ulepc
+            | Brxu
+            | Getlmembase
+            | Setlmembase
+            | Usetshmsz
+            | Suatom
+            | Hmma884
+            | sass::blackwell_opcodes!() => {
                 fail!(Unsupported, "{} is not modelled", self.instruction.opcode.name())
             }
             Bpt => fail!(Trap, "the kernel trapped"),
@@ -225,7 +237,7 @@ impl Step<'_> {
                 let row = self.warp.registers.general.get(usize::from(first + word));
                 return row.copied().unwrap_or_default();
             }
-            OperandKind::UReg(first) if first + word < URZ => {
+            OperandKind::UReg(first) if first.saturating_add(word) < abi::UNIFORM_REGISTERS => {
                 self.accesses.reads.insert(Register::Uniform(first + word));
                 self.warp.registers.uniform[usize::from(first + word)]
             }
@@ -296,7 +308,9 @@ impl Step<'_> {
                     row[lane] = value(lane);
                 }
             }
-            Some(OperandKind::UReg(first)) if first + word < URZ => {
+            Some(OperandKind::UReg(first))
+                if first.saturating_add(word) < abi::UNIFORM_REGISTERS =>
+            {
                 self.accesses.writes.insert(Register::Uniform(first + word));
                 self.warp.registers.uniform[usize::from(first + word)] = value(self.first_lane());
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use cubin::raw::{Cubin, LineTable, Row, Section};
 use fatbin::printable;
-use listing::{KNOWN_ARCH, Rows};
+use listing::Rows;
 use serde::Serialize;
 
 use super::Sources;
@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
         let texts = |table| Texts { table, files: HashMap::new() };
         Ok(Reader {
             cubin,
-            rows: (cubin.arch.number == KNOWN_ARCH).then(|| Rows::new(cubin)).transpose()?,
+            rows: listing::chip_of(cubin).is_ok().then(|| Rows::new(cubin)).transpose()?,
             code: cubin.code().map(named).collect::<Result<_, cubin::Error>>()?,
             sources,
             source: texts(cubin.source_lines()?),

@@ -68,7 +68,7 @@ function fillText(pane, whenEmpty) {
 
 function fillCode() {
   if (!kernel.code[0]?.text) {
-    add(byId("code"), "p", "Only sm_90 and sm_90a can be disassembled.");
+    add(byId("code"), "p", "The instructions of this target are not known.");
     return [];
   }
   return kernel.code.map(({ label, text, live }, at) => {

@@ -121,3 +121,23 @@ pub const PARAMETER_END: u16 = 0x1a0;
 pub const GLOBAL_DESCRIPTOR: u16 = 0x208;
 /// In bank 0: the kernel's parameters. Their alignment counts from the start of the bank.
 pub const PARAMETER_BASE: u16 = 0x210;
+
+/// What differs before Hopper, where bank 0 has no clusters and shared memory starts at 0.
+pub mod before_hopper {
+    /// In bank 0: the 64-bit generic address of shared memory.
+    pub const SHARED_BASE: u16 = 0x18;
+    /// In bank 0: the 64-bit generic address of the bank itself.
+    pub const DRIVER_BANK_BASE: u16 = 0x40;
+    pub const CONSTANT_BASE: u16 = 0x50;
+    pub const ENV_REGISTERS: u16 = 0x88;
+    /// Turing has no descriptors.
+    pub const GLOBAL_DESCRIPTOR: u16 = 0x118;
+    pub const TURING_GRAPH_EXEC: u16 = 0x120;
+    pub const CURRENT_GRAPH_EXEC: u16 = 0x130;
+    /// In bank 0: the size of the bank.
+    pub const BANK_SIZE: u16 = 0x12c;
+    pub const TURING_BANK_SIZE: u16 = 0x114;
+    pub const PARAMETER_BASE: u16 = 0x160;
+    /// More than this, and ptxas puts the parameters elsewhere.
+    pub const MAX_PARAMETER_BYTES: u32 = 4096;
+}

@@ -1,27 +1,37 @@
 //! Turns a word into its instruction. A word is understood only if it encodes back to itself.
 
 use super::abi::SCOREBOARDS;
-use super::encode::{NO_SCOREBOARD, TARGET_BITS, bit, encode_as};
+use super::encode::{NO_SCOREBOARD, TARGET_BITS, WHOLE_TARGET_BITS, bit, encode_as, uniform_bits};
 use super::form::{Form, Marks, Place, Slot};
 use super::table;
-use crate::{Control, DecodeError, Instruction, Mods, Operand, PT};
+use crate::{Chip, Control, DecodeError, Instruction, Mods, Operand, PT};
 
 /// The instruction that a word holds, with all its operands.
 pub fn decode(word: u128) -> Result<Instruction, DecodeError> {
-    decode_with_form(word).map(|(_, instruction)| instruction)
+    Chip::Sm90.decode(word)
 }
 
-/// A quick test that spares a search for branches most of its decoding.
-#[inline]
-pub fn may_have_target(word: u128) -> bool {
-    table::has_target(word)
+impl Chip {
+    /// The instruction that a word holds, with all its operands.
+    pub fn decode(self, word: u128) -> Result<Instruction, DecodeError> {
+        decode_with_form(self, word).map(|(_, instruction)| instruction)
+    }
+
+    /// A quick test that spares a search for branches most of its decoding.
+    #[inline]
+    pub fn may_have_target(self, word: u128) -> bool {
+        table::has_target(self, word)
+    }
 }
 
 #[inline]
-pub(super) fn decode_with_form(word: u128) -> Result<(&'static Form, Instruction), DecodeError> {
+pub(super) fn decode_with_form(
+    chip: Chip,
+    word: u128,
+) -> Result<(&'static Form, Instruction), DecodeError> {
     let mut nearest = DecodeError::UnknownForm { word };
-    for form in table::candidates(word) {
-        match decode_as(form, word) {
+    for form in table::candidates(chip, word) {
+        match decode_as(chip, form, word) {
             Ok(instruction) => return Ok((form, instruction)),
             Err(error) if distance(&error) < distance(&nearest) => nearest = error,
             Err(_) => {}
@@ -40,7 +50,7 @@ fn distance(error: &DecodeError) -> u32 {
 }
 
 #[inline]
-pub(super) fn decode_as(form: &Form, word: u128) -> Result<Instruction, DecodeError> {
+pub(super) fn decode_as(chip: Chip, form: &Form, word: u128) -> Result<Instruction, DecodeError> {
     let unknown = DecodeError::UnknownForm { word };
     if word & form.bits != form.bits {
         return Err(unknown);
@@ -59,7 +69,7 @@ pub(super) fn decode_as(form: &Form, word: u128) -> Result<Instruction, DecodeEr
         return Err(unknown);
     }
 
-    let read = |slot| operand(slot, word, mods, layout);
+    let read = |slot| operand(chip, slot, word, mods, layout);
     let guard = match bits(word, bit::GUARD, 3) as u8 {
         number if form.uniform && number != PT => Operand::upred(number),
         number => Operand::pred(number),
@@ -72,7 +82,7 @@ pub(super) fn decode_as(form: &Form, word: u128) -> Result<Instruction, DecodeEr
         srcs: form.srcs.iter().map(read).collect(),
         control: control(form, word),
     };
-    match encode_as(form, &instruction) {
+    match encode_as(chip, form, &instruction) {
         Ok(again) if again == word => Ok(instruction),
         Ok(again) => {
             Err(DecodeError::UnexplainedBits { word, opcode: form.opcode, bits: again ^ word })
@@ -81,8 +91,12 @@ pub(super) fn decode_as(form: &Form, word: u128) -> Result<Instruction, DecodeEr
     }
 }
 
-fn operand(slot: &Slot, word: u128, mods: Mods, layout: u8) -> Operand {
+fn operand(chip: Chip, slot: &Slot, word: u128, mods: Mods, layout: u8) -> Operand {
     let byte = |at, width| bits(word, at, width) as u8;
+    let ureg = |at| match byte(at, uniform_bits(chip)) {
+        number if number == u8::MAX >> (8 - uniform_bits(chip)) => Operand::URZ,
+        number => Operand::ureg(number),
+    };
     let constant =
         || Operand::constant(byte(bit::CONST_BANK, 5), bits(word, bit::CONST_OFFSET, 16) as u16);
     let mut marks = if slot.is_upper(layout) { slot.upper_marks } else { slot.marks };
@@ -90,12 +104,12 @@ fn operand(slot: &Slot, word: u128, mods: Mods, layout: u8) -> Operand {
         Place::Reg(at) | Place::NonzeroReg(at) | Place::Index(at) | Place::SameReg(at) => {
             Operand::reg(byte(at, 8))
         }
-        Place::UReg(at) | Place::NonzeroUReg(at) => Operand::ureg(byte(at, 6)),
+        Place::UReg(at) | Place::NonzeroUReg(at) => ureg(at),
         Place::AnyPred(at) if is_set(word, at - 1) => Operand::upred(byte(at, 3)),
         Place::Pred(at) | Place::AnyPred(at) => Operand::pred(byte(at, 3)),
         Place::UPred(at) => Operand::upred(byte(at, 3)),
         Place::InvertedUPred(at) => Operand::upred(byte(at, 3) ^ 7),
-        Place::OptionalUReg { at, enable } if is_set(word, enable) => Operand::ureg(byte(at, 6)),
+        Place::OptionalUReg { at, enable } if is_set(word, enable) => ureg(at),
         Place::OptionalUReg { .. } => Operand::URZ,
         Place::Barrier(at) => Operand::barrier(byte(at, 4)),
         Place::B | Place::C | Place::LoneC => {
@@ -106,9 +120,7 @@ fn operand(slot: &Slot, word: u128, mods: Mods, layout: u8) -> Operand {
                     Operand::imm(bits(word, at, 32) as u32)
                 }
                 Some([_, from_bank, _]) if layout == from_bank => constant(),
-                Some([_, _, uniform]) if layout == uniform || slot.uniform => {
-                    Operand::ureg(byte(at, 6))
-                }
+                Some([_, _, uniform]) if layout == uniform || slot.uniform => ureg(at),
                 _ => Operand::reg(byte(at, 8)),
             }
         }
@@ -120,6 +132,14 @@ fn operand(slot: &Slot, word: u128, mods: Mods, layout: u8) -> Operand {
         Place::Scoreboards => Operand::imm(byte(bit::LOWER_OPERAND, SCOREBOARDS).into()),
         Place::Special => Operand::imm(byte(bit::SPECIAL, 8).into()),
         Place::Const => constant(),
+        Place::LongConst => {
+            let offset = bits(word, bit::CONST_OFFSET - 1, 16) as u16;
+            Operand::constant(byte(bit::CONST_BANK, 5), offset)
+        }
+        Place::SplitTarget if chip.is_before_hopper() => {
+            let words = bits(word, bit::TARGET_HIGH, WHOLE_TARGET_BITS);
+            Operand::target(extend(words, WHOLE_TARGET_BITS) << 2)
+        }
         Place::SplitTarget => {
             let words =
                 bits(word, bit::TARGET_HIGH, TARGET_BITS - 8) << 8 | bits(word, bit::TARGET_LOW, 8);

@@ -24,14 +24,14 @@ pub struct Register {
 
 impl Register {
     /// [`Register::index`] is below this.
-    pub const COUNT: usize = 336;
+    pub const COUNT: usize = 352;
 
     pub fn index(self) -> usize {
         let first = match self.file {
             File::General => 0,
             File::Uniform => 256,
-            File::Predicate => 320,
-            File::UniformPredicate => 328,
+            File::Predicate => 336,
+            File::UniformPredicate => 344,
         };
         first + usize::from(self.number)
     }

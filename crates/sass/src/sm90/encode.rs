@@ -4,7 +4,9 @@ use super::abi::{CONVERGENCE_BARRIERS, SCOREBOARDS};
 use super::form::{Form, Marks, Place, Slot, UNIFORM_BIT, layout};
 use super::{alignment, table};
 use crate::OperandKind::{Barrier, Const, Imm, Pred, Reg, Target, UPred, UReg};
-use crate::{Control, EncodeError, Instruction, Mods, Operand, PT, RZ, SpecialReg, Swizzle, URZ};
+use crate::{
+    Chip, Control, EncodeError, Instruction, Mods, Operand, PT, RZ, SpecialReg, Swizzle, URZ,
+};
 
 /// The positions of the guard and the scheduling fields.
 pub(super) mod bit {
@@ -28,6 +30,8 @@ pub(super) mod bit {
 pub(super) const NO_SCOREBOARD: u8 = 7;
 /// The width of a split target, in words of four bytes.
 pub(super) const TARGET_BITS: u8 = 56;
+/// The same before Hopper, where it is in one piece.
+pub(super) const WHOLE_TARGET_BITS: u8 = 48;
 /// The last bank that an instruction may name.
 const LAST_BANK: u8 = 17;
 
@@ -40,15 +44,26 @@ type Bits = Result<u128, &'static str>;
 /// The instruction's word.
 #[inline]
 pub fn encode(instruction: &Instruction) -> Result<u128, EncodeError> {
-    select(instruction).map(|(_, word)| word)
+    Chip::Sm90.encode(instruction)
+}
+
+impl Chip {
+    /// The instruction's word.
+    #[inline]
+    pub fn encode(self, instruction: &Instruction) -> Result<u128, EncodeError> {
+        select(self, instruction).map(|(_, word)| word)
+    }
 }
 
 /// The first form that fits, and the word in it. Failing that, the error of the nearest form.
 #[inline]
-pub(super) fn select(instruction: &Instruction) -> Result<(&'static Form, u128), EncodeError> {
-    let mut nearest = EncodeError::Modifiers { opcode: instruction.opcode, mods: instruction.mods };
-    for form in table::forms(instruction.opcode) {
-        match encode_as(form, instruction) {
+pub(super) fn select(
+    chip: Chip,
+    instruction: &Instruction,
+) -> Result<(&'static Form, u128), EncodeError> {
+    let mut nearest = EncodeError::Chip { opcode: instruction.opcode, chip };
+    for form in table::forms(chip, instruction.opcode) {
+        match encode_as(chip, form, instruction) {
             Ok(word) => return Ok((form, word)),
             Err(error) if progress(&error) > progress(&nearest) => nearest = error,
             Err(_) => {}
@@ -60,20 +75,28 @@ pub(super) fn select(instruction: &Instruction) -> Result<(&'static Form, u128),
 /// How far encoding got before this error.
 fn progress(error: &EncodeError) -> usize {
     match *error {
-        EncodeError::Modifiers { .. } => 0,
-        EncodeError::OperandCount { .. } => 1,
+        EncodeError::Chip { .. } => 0,
+        EncodeError::Modifiers { .. } => 1,
+        EncodeError::OperandCount { .. } => 2,
         EncodeError::Operand { role, index, why, .. } => {
             let position = if role == "source" { 4 + index } else { 1 + index };
-            2 * position + usize::from(why != WRONG_KIND)
+            1 + 2 * position + usize::from(why != WRONG_KIND)
         }
         EncodeError::Control { .. } => usize::MAX,
     }
 }
 
-pub(super) fn encode_as(form: &Form, instruction: &Instruction) -> Result<u128, EncodeError> {
+pub(super) fn encode_as(
+    chip: Chip,
+    form: &Form,
+    instruction: &Instruction,
+) -> Result<u128, EncodeError> {
     let Instruction { opcode, mods, guard, ref dsts, ref srcs, control } = *instruction;
     let mut word =
         form.bits | form.modifier_bits(mods).ok_or(EncodeError::Modifiers { opcode, mods })?;
+    if chip != Chip::Sm90 && !table::takes(chip, instruction) {
+        return Err(EncodeError::Chip { opcode, chip });
+    }
     let miscounted = EncodeError::OperandCount { opcode, dsts: dsts.len(), srcs: srcs.len() };
     if dsts.len() > form.dsts.len() || srcs.len() > form.srcs.len() {
         return Err(miscounted);
@@ -86,7 +109,7 @@ pub(super) fn encode_as(form: &Form, instruction: &Instruction) -> Result<u128, 
     {
         for (index, slot) in slots.iter().enumerate() {
             let operand = operands.get(index).copied().or(slot.default).ok_or(miscounted)?;
-            word |= operand_bits(form, slot, operand, mods, layout, word)
+            word |= operand_bits(chip, form, slot, operand, mods, layout, word)
                 .map_err(|why| EncodeError::Operand { opcode, role, index, operand, why })?;
         }
     }
@@ -118,6 +141,7 @@ fn choose_layout(form: &Form, srcs: &[Operand]) -> u8 {
 
 #[inline]
 fn operand_bits(
+    chip: Chip,
     form: &Form,
     slot: &Slot,
     operand: Operand,
@@ -134,7 +158,7 @@ fn operand_bits(
         (Place::Index(_), Reg(RZ)) if span == 2 => return Err("cannot be RZ as a pair"),
         (Place::NonzeroReg(_), Reg(RZ)) => return Err(WRONG_KIND),
         (Place::Reg(at) | Place::NonzeroReg(at) | Place::Index(at), Reg(number)) => {
-            register(number, span, RZ)? << at
+            register(number, span, RZ, RZ)? << at
         }
         (Place::B | Place::C | Place::LoneC, _) => {
             if slot.is_upper(layout) {
@@ -142,18 +166,18 @@ fn operand_bits(
             } else if matches!(operand.kind, Imm(_)) {
                 marks = Marks::default();
             }
-            movable_bits(form, slot, operand, span, layout)?
+            movable_bits(chip, form, slot, operand, span, layout)?
         }
         (Place::Pred(at) | Place::AnyPred(at), Pred(number))
         | (Place::UPred(at), UPred(number)) => unsigned(number.into(), 3)? << at,
         (Place::AnyPred(at), UPred(number)) => (unsigned(number.into(), 3)? << 1 | 1) << (at - 1),
         (Place::NonzeroUReg(_), UReg(URZ)) if !operand.neg => return Err(WRONG_KIND),
         (Place::UReg(at) | Place::NonzeroUReg(at), UReg(number)) => {
-            register(number, span, URZ)? << at
+            uniform_register(chip, number, span)? << at
         }
         (Place::IgnoredUReg, UReg(_)) | (Place::OptionalUReg { .. }, UReg(URZ)) => 0,
         (Place::OptionalUReg { at, enable }, UReg(number)) => {
-            register(number, span, URZ)? << at | 1 << enable
+            uniform_register(chip, number, span)? << at | 1 << enable
         }
         (Place::InvertedUPred(at), UPred(number)) => (unsigned(number.into(), 3)? ^ 7) << at,
         (Place::SameReg(at), Reg(number)) if number == (word >> at) as u8 => 0,
@@ -169,6 +193,12 @@ fn operand_bits(
             None => return Err("is not a known special register"),
         },
         (Place::Const, Const { bank, offset }) => constant(bank, offset)?,
+        (Place::LongConst, Const { bank, offset }) => {
+            constant(bank, 0)? | u128::from(offset) << (bit::CONST_OFFSET - 1)
+        }
+        (Place::SplitTarget, Target(offset)) if chip.is_before_hopper() => {
+            signed(offset, WHOLE_TARGET_BITS, 2)? << bit::TARGET_HIGH
+        }
         (Place::SplitTarget, Target(offset)) => {
             let words = signed(offset, TARGET_BITS, 2)?;
             (words & 0xff) << bit::TARGET_LOW | (words >> 8) << bit::TARGET_HIGH
@@ -185,20 +215,28 @@ fn operand_bits(
 
 /// The bits of operand B or C.
 #[inline]
-fn movable_bits(form: &Form, slot: &Slot, operand: Operand, span: u8, layout: u8) -> Bits {
+fn movable_bits(
+    chip: Chip,
+    form: &Form,
+    slot: &Slot,
+    operand: Operand,
+    span: u8,
+    layout: u8,
+) -> Bits {
     let at = if slot.is_upper(layout) { bit::UPPER_OPERAND } else { bit::LOWER_OPERAND };
     let is_wide = slot.wide_layouts().is_some_and(|layouts| layouts.contains(&layout));
     if form.layouts >> layout & 1 == 0 && (is_wide || layout == layout::REGISTERS) {
         return Err(WRONG_KIND);
     }
     match operand.kind {
-        Reg(number) if !slot.uniform => Ok(register(number, span, RZ)? << at),
-        UReg(number) if slot.uniform => Ok(register(number, span, URZ)? << at),
+        Reg(number) if !slot.uniform => Ok(register(number, span, RZ, RZ)? << at),
+        UReg(number) if slot.uniform => Ok(uniform_register(chip, number, span)? << at),
         Imm(_) | Const { .. } | UReg(_) if !is_wide => {
             Err("must be a register, as another source is not")
         }
         Imm(value) => Ok(u128::from(value) << at),
-        UReg(number) => Ok(register(number, span, URZ)? << at | UNIFORM_BIT),
+        UReg(number) => Ok(uniform_register(chip, number, span)? << at | UNIFORM_BIT),
+        Const { .. } if chip.is_blackwell() => Err(WRONG_KIND),
         Const { offset, .. } if offset % (4 * u16::from(span)) != 0 => Err("is misaligned"),
         Const { bank, offset } => constant(bank, offset),
         _ => Err(WRONG_KIND),
@@ -225,16 +263,27 @@ fn mark_bits(slot: &Slot, marks: Marks, operand: Operand, mods: Mods) -> Bits {
 }
 
 #[inline]
-fn register(number: u8, span: u8, zero: u8) -> Bits {
+fn register(number: u8, span: u8, zero: u8, count: u8) -> Bits {
     if number != zero {
         if number & (alignment(span) - 1) != 0 {
             return Err("is misaligned");
         }
-        if number > zero - span {
+        if number > count - span {
             return Err(OUT_OF_RANGE);
         }
     }
     Ok(number.into())
+}
+
+/// The width of a uniform register's number. URZ is all ones.
+#[inline]
+pub(super) fn uniform_bits(chip: Chip) -> u8 {
+    if chip.is_blackwell() { 8 } else { 6 }
+}
+
+#[inline]
+fn uniform_register(chip: Chip, number: u8, span: u8) -> Bits {
+    Ok(register(number, span, URZ, chip.uniform_registers())? & ((1 << uniform_bits(chip)) - 1))
 }
 
 fn constant(bank: u8, offset: u16) -> Bits {
@@ -247,7 +296,7 @@ fn below(value: u32, limit: u8) -> Bits {
 }
 
 fn unsigned(value: u32, bits: u8) -> Bits {
-    if value >> bits == 0 { Ok(value.into()) } else { Err(OUT_OF_RANGE) }
+    if u64::from(value) >> bits == 0 { Ok(value.into()) } else { Err(OUT_OF_RANGE) }
 }
 
 /// `value`, in units of `1 << shift`, as a two's complement field.

@@ -1,7 +1,7 @@
 //! The vocabulary of the instruction table: a form, its modifier fields and its operand slots.
 
 use crate::mods::{AtomType, DstType, SrcType, Width};
-use crate::{Mods, Opcode, Operand, Swizzle};
+use crate::{Chip, Mods, Opcode, Operand, Swizzle};
 
 /// One layout of one opcode: a row of the table.
 #[derive(Clone, Copy)]
@@ -20,13 +20,18 @@ pub(super) struct Form {
     pub srcs: &'static [Slot],
     /// The listing's operands, where they are not the destinations and then the sources: `d0` and
     /// `s0` name slots, `m0` the first [`Field::apart`], `[]` is an address, `c[]` an indexed constant,
-    /// `lut` and `lut2` truth tables. All else is literal, and goes if the slot beside it is unlisted.
+    /// `lut` and `lut2` truth tables, `long` two words as one number. All else is literal, and goes if
+    /// the slot beside it is unlisted.
     pub syntax: &'static str,
     pub number: Number,
     /// The guard is a uniform predicate.
     pub uniform: bool,
     /// The word has a wait mask.
     pub can_wait: bool,
+    /// Bit `chip as u8` is set if the chip has this form.
+    pub chips: u8,
+    /// The mnemonic, where it is not the opcode's.
+    pub alias: Option<&'static str>,
 }
 
 /// The layouts that bits 9 to 11 choose between, named for what B or C is when not a register.
@@ -80,6 +85,8 @@ pub(super) const fn form(opcode: Opcode, code: u16) -> Form {
         number: Number::Unsigned,
         uniform: false,
         can_wait: true,
+        chips: u8::MAX,
+        alias: None,
     }
 }
 
@@ -128,6 +135,32 @@ impl Form {
         Self { can_wait: false, ..self }
     }
 
+    pub const fn since(self, chip: Chip) -> Self {
+        Self { chips: self.chips & u8::MAX << chip as u8, ..self }
+    }
+
+    pub const fn until(self, chip: Chip) -> Self {
+        Self { chips: self.chips & ((2 << chip as u8) - 1), ..self }
+    }
+
+    pub const fn only(self, chip: Chip) -> Self {
+        self.since(chip).until(chip)
+    }
+
+    pub const fn named(self, alias: &'static str) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+
+    #[inline]
+    pub fn is_on(&self, chip: Chip) -> bool {
+        self.chips >> chip as u8 & 1 != 0
+    }
+
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        self.alias.unwrap_or(self.opcode.name())
+    }
+
     pub const fn has_target(&self) -> bool {
         let mut rest = self.srcs;
         while let [slot, later @ ..] = rest {
@@ -164,6 +197,8 @@ pub(super) struct Field {
     pub choices: &'static [Choice],
     /// The text stands among the operands, not in the mnemonic.
     pub is_apart: bool,
+    /// nvdisasm does not show the field, so only the exact text has it.
+    pub is_hidden: bool,
 }
 
 /// One value of a field.
@@ -182,13 +217,13 @@ impl Field {
             code_mask |= choices[index].code;
             index += 1;
         }
-        Self { mods_mask, at, code_mask, choices, is_apart: false }
+        Self { mods_mask, at, code_mask, choices, is_apart: false, is_hidden: false }
     }
 
     /// Copies the adjacent bits `mods_mask`.
     pub const fn copied(at: u8, mods_mask: u64) -> Self {
         let code_mask = (mods_mask >> mods_mask.trailing_zeros()) as u32;
-        Self { mods_mask, at, code_mask, choices: &[], is_apart: false }
+        Self { mods_mask, at, code_mask, choices: &[], is_apart: false, is_hidden: false }
     }
 
     /// The same field elsewhere in the word.
@@ -198,6 +233,10 @@ impl Field {
 
     pub const fn apart(self) -> Self {
         Self { is_apart: true, ..self }
+    }
+
+    pub const fn hidden(self) -> Self {
+        Self { is_hidden: true, ..self }
     }
 
     #[inline]
@@ -301,7 +340,10 @@ pub(super) enum Place {
     Special,
     /// The constant that a load names, at any byte offset.
     Const,
-    /// A target in words of four bytes: the low eight bits at 16, the rest at 34.
+    /// The same for `Ldcu`, whose offset starts a bit lower.
+    LongConst,
+    /// A target in words of four bytes: the low eight bits at 16, the rest at 34. Before Hopper it is
+    /// all at 34.
     SplitTarget,
     /// A target in units of `1 << shift` bytes.
     Target {
@@ -349,6 +391,7 @@ impl Span {
 pub(super) enum Swizzles {
     None,
     Lanes,
+    LanesOrF32,
     HighHalf,
     Bytes,
     /// Those that suit the size of the [`SrcType`].
@@ -361,6 +404,7 @@ impl Swizzles {
         match self {
             Self::None => &[Swizzle::None],
             Self::Lanes => &[Swizzle::None, Swizzle::None, Swizzle::H0H0, Swizzle::H1H1],
+            Self::LanesOrF32 => &[Swizzle::None, Swizzle::F32, Swizzle::H0H0, Swizzle::H1H1],
             Self::HighHalf => &[Swizzle::None, Swizzle::H1],
             Self::Bytes => &[Swizzle::None, Swizzle::B1, Swizzle::B2, Swizzle::B3],
             Self::OfSrcType => match mods.get() {

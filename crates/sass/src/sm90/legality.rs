@@ -1,7 +1,9 @@
 //! What the table says about operands, for a compiler that has not yet chosen them.
+//!
+//! The answers are Hopper's, or another chip's for an instruction that Hopper lacks.
 
 use super::form::{Form, Place, Slot};
-use super::table::forms;
+use super::table::{foreign_forms, hopper_forms};
 use crate::{Mods, Opcode, OperandKind};
 
 /// What a source may be, apart from a register of the opcode's own datapath.
@@ -32,7 +34,7 @@ pub fn accepts(opcode: Opcode, mods: Mods, index: usize) -> Accepts {
             Place::Scoreboard(_) => imm_bits = 3,
             Place::Scoreboards => imm_bits = super::abi::SCOREBOARDS,
             Place::Special => imm_bits = 8,
-            Place::Const => accepts.constant = true,
+            Place::Const | Place::LongConst => accepts.constant = true,
             Place::UReg(_) | Place::NonzeroUReg(_) | Place::IgnoredUReg => accepts.uniform = true,
             Place::OptionalUReg { .. } => accepts.uniform = true,
             Place::UPred(_) | Place::InvertedUPred(_) | Place::AnyPred(_) => accepts.uniform = true,
@@ -60,13 +62,17 @@ fn is_implied_negative(slot: &Slot) -> bool {
 /// The registers that destination `index` spans.
 pub fn dst_width(opcode: Opcode, mods: Mods, index: usize) -> u8 {
     let slot = forms_taking(opcode, mods).find_map(|form| form.dsts.get(index));
-    slot.map_or(1, |slot| slot.span.registers(mods))
+    slot.map_or_else(
+        || foreign_width(opcode, mods, |form| form.dsts.get(index)),
+        |slot| slot.span.registers(mods),
+    )
 }
 
 /// The registers that source `index` spans.
 pub fn src_width(opcode: Opcode, mods: Mods, index: usize) -> u8 {
     let slots = forms_taking(opcode, mods).filter_map(|form| form.srcs.get(index));
-    slots.map(|slot| slot.span.registers(mods)).max().unwrap_or(1)
+    let width = slots.map(|slot| slot.span.registers(mods)).max();
+    width.unwrap_or_else(|| foreign_width(opcode, mods, |form| form.srcs.get(index)))
 }
 
 /// A tuple of `width` registers, general or uniform, starts at a multiple of this.
@@ -82,17 +88,27 @@ pub const fn alignment(width: u8) -> u8 {
 
 /// Whether source `index`, when a general register, takes a reuse flag.
 pub fn can_reuse(opcode: Opcode, index: usize) -> bool {
-    forms(opcode).iter().all(|form| form.srcs.get(index).is_some_and(|slot| slot.reuse != 0))
+    hopper_forms(opcode).iter().all(|form| form.srcs.get(index).is_some_and(|slot| slot.reuse != 0))
 }
 
 /// Whether the opcode runs on the uniform datapath, so that its guard is a uniform predicate.
 pub fn is_uniform(opcode: Opcode) -> bool {
-    forms(opcode)[0].uniform
+    hopper_forms(opcode)
+        .first()
+        .or_else(|| foreign_forms(opcode).next())
+        .is_some_and(|form| form.uniform)
 }
 
 /// The forms that suit `mods`. Most opcodes have one form, which is not worth testing.
 #[inline]
 fn forms_taking(opcode: Opcode, mods: Mods) -> impl Iterator<Item = &'static Form> {
-    let forms = forms(opcode);
+    let forms = hopper_forms(opcode);
     forms.iter().filter(move |form| forms.len() == 1 || form.modifier_bits(mods).is_some())
+}
+
+/// The width of an operand of an instruction that Hopper lacks.
+#[cold]
+fn foreign_width(opcode: Opcode, mods: Mods, slot: impl Fn(&Form) -> Option<&Slot>) -> u8 {
+    let forms = foreign_forms(opcode).filter(|form| form.modifier_bits(mods).is_some());
+    forms.filter_map(slot).map(|slot| slot.span.registers(mods)).max().unwrap_or(1)
 }

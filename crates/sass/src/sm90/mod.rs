@@ -1,4 +1,6 @@
 //! Hopper: one instruction table, and the encoder, decoder, printer, parser and legality rules that read it.
+//!
+//! The functions here are Hopper's. [`Chip`](crate::Chip) has the same as methods, for any chip.
 
 pub mod abi;
 mod decode;
@@ -17,7 +19,7 @@ mod template;
 mod tests;
 pub mod timing;
 
-pub use decode::{decode, may_have_target};
+pub use decode::decode;
 pub use encode::encode;
 pub use legality::{Accepts, accepts, alignment, can_reuse, dst_width, is_uniform, src_width};
 pub use number::push_hex_digits;

@@ -14,7 +14,7 @@ use super::table;
 use crate::OperandKind::{Barrier, Imm, Pred, Reg, UPred, UReg};
 use crate::mods::{Absolute, Addressing, Lut, SecondLut, SharedUniform};
 use crate::{
-    Control, Instruction, Mods, Opcode, Operand, OperandKind, PT, ParseError, RZ, SpecialReg,
+    Chip, Control, Instruction, Mods, Opcode, Operand, OperandKind, PT, ParseError, RZ, SpecialReg,
     Swizzle, URZ,
 };
 
@@ -22,6 +22,29 @@ use crate::{
 ///
 /// `labels` gives the value of what stands inside `` `( ) ``, which may take the place of any integer.
 pub fn parse(
+    text: &str,
+    address: u64,
+    control: Control,
+    labels: Labels,
+) -> Result<Instruction, ParseError> {
+    parse_for(Chip::Sm90, text, address, control, labels)
+}
+
+impl Chip {
+    /// As [`parse`], for this chip.
+    pub fn parse(
+        self,
+        text: &str,
+        address: u64,
+        control: Control,
+        labels: Labels,
+    ) -> Result<Instruction, ParseError> {
+        parse_for(self, text, address, control, labels)
+    }
+}
+
+fn parse_for(
+    chip: Chip,
     text: &str,
     address: u64,
     control: Control,
@@ -38,7 +61,7 @@ pub fn parse(
         }
     };
     for &opcode in Opcode::ALL {
-        let name = opcode.name();
+        let Some(name) = table::forms(chip, opcode).next().map(Form::name) else { continue };
         if !name.starts_with(stem) || !matches!(name.as_bytes().get(stem.len()), None | Some(b'.'))
         {
             continue;
@@ -47,17 +70,17 @@ pub fn parse(
         let Some(suffixes) = mnemonic.strip_prefix(name) else { continue };
         let aliases = if opcode == Opcode::Imad { &[".MOV", ".IADD", ".SHL"][..] } else { &[] };
         let suffixes = aliases.iter().find_map(|a| suffixes.strip_prefix(a)).unwrap_or(suffixes);
-        for form in table::forms(opcode) {
+        for form in table::forms(chip, opcode) {
             let mut readings = Vec::new();
             read_suffixes(form.fields, suffixes, 0, &mut readings);
             for mods in readings {
-                let mut parser = Parser::new(form, mods, scanner, address);
+                let mut parser = Parser::new(chip, form, mods, scanner, address);
                 (parser.instruction.guard, parser.instruction.control) = (guard, control);
                 if let Err(expected) = parser.operands() {
                     fail(2 + text.len() - expected.rest, &|| expected.explain(text));
                     continue;
                 }
-                match encode_as(form, &parser.instruction) {
+                match encode_as(chip, form, &parser.instruction) {
                     Ok(_) => return Ok(parser.instruction),
                     Err(cause) => fail(usize::MAX, &|| ParseError::Illegal(cause)),
                 }
@@ -98,6 +121,7 @@ fn read_suffixes(fields: &[Field], text: &str, mods: u64, readings: &mut Vec<Mod
 }
 
 struct Parser<'a> {
+    chip: Chip,
     form: &'static Form,
     scanner: Scanner<'a>,
     address: u64,
@@ -105,12 +129,18 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn new(form: &'static Form, mods: Mods, scanner: Scanner<'a>, address: u64) -> Self {
+    fn new(
+        chip: Chip,
+        form: &'static Form,
+        mods: Mods,
+        scanner: Scanner<'a>,
+        address: u64,
+    ) -> Self {
         let neutral = |slot: &Slot| slot.default.unwrap_or(Operand::RZ);
         let mut instruction = Instruction::new(form.opcode, mods, &[], &[]);
         instruction.dsts.extend(form.dsts.iter().map(neutral));
         instruction.srcs.extend(form.srcs.iter().map(neutral));
-        Self { form, scanner, address, instruction }
+        Self { chip, form, scanner, address, instruction }
     }
 
     fn operands(&mut self) -> Result<(), Expected> {
@@ -195,6 +225,11 @@ impl<'a> Parser<'a> {
                 let index = if is_uniform { UReg(sum.uniform) } else { Reg(sum.base) };
                 self.instruction.srcs[usize::from(!is_uniform)] = constant.into();
                 self.instruction.srcs[usize::from(is_uniform)] = index.into();
+            }
+            Item::Long => {
+                let value = self.scanner.long_value()?;
+                let words = [value as u32, (value >> 32) as u32];
+                self.instruction.srcs.copy_from_slice(&words.map(Operand::imm));
             }
             Item::Lut => self.instruction.mods = mods.with(Lut(self.scanner.byte()?)),
             Item::SecondLut => self.instruction.mods = mods.with(SecondLut(self.scanner.byte()?)),
@@ -357,17 +392,36 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// Takes note of the stride in the address that comes, and gives its text.
+    fn stride(&mut self) -> &'static str {
+        let mut ahead = self.scanner;
+        let has_base = ahead.eat("[") && ahead.register().is_some();
+        let Some(field) = syntax::stride(self.form).filter(|_| has_base) else { return "" };
+        let Some(choice) = field.choices.iter().rfind(|choice| ahead.sees(choice.text)) else {
+            return "";
+        };
+        self.choose(field, choice.mods);
+        choice.text
+    }
+
     fn memory_address(&mut self) -> Result<(), Expected> {
         let (slot, mods) = (&self.form.srcs[1], self.instruction.mods);
         let has_uniform = !matches!(slot.place, Place::Implied | Place::IgnoredUReg);
         let mut sum = match mods.get() {
             _ if !has_uniform || !matches!(slot.span, Span::Two) => {
-                self.scanner.sum("", true, has_uniform)?
+                let stride = self.stride();
+                self.scanner.sum(stride, true, has_uniform)?
+            }
+            Addressing::UniformPlus32 if self.scanner.sees("[UR") => {
+                return Err(self.scanner.expected("an address with a register"));
             }
             Addressing::UniformPlus32 => self.scanner.sum(".U32", true, true)?,
             Addressing::UniformPlus64 => self.scanner.sum(".64", true, true)?,
             Addressing::Described => {
-                self.scanner.require("desc[", "an address")?;
+                match syntax::hides_descriptor(self.chip, mods) {
+                    true => self.scanner.require("default[", "`default[UR]` or `desc[UR]`")?,
+                    false => self.scanner.require("desc[", "an address")?,
+                }
                 let (before, descriptor) = (self.scanner, self.scanner.register());
                 let uniform = match (descriptor, self.instruction.srcs[1].kind) {
                     (Some(UReg(number)), _) if !mods.has(SharedUniform) => number,

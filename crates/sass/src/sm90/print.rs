@@ -9,7 +9,7 @@ use super::syntax::{self, Item, Piece};
 use crate::OperandKind::{Barrier, Const, Imm, Pred, Reg, Target, UPred, UReg};
 use crate::mods::{Addressing, Extended, Lut, SecondLut, SharedUniform};
 use crate::{
-    DecodeError, Instruction, Opcode, Operand, OperandKind, PT, RZ, SpecialReg, Swizzle, URZ,
+    Chip, DecodeError, Instruction, Opcode, Operand, OperandKind, PT, RZ, SpecialReg, Swizzle, URZ,
 };
 
 /// The bits of an absolute address that a listing shows.
@@ -19,28 +19,36 @@ const ADDRESS_MASK: i64 = (1 << 57) - 1;
 ///
 /// Targets are addresses, not labels. An instruction that has no encoding is shown with the reason.
 pub fn print(instruction: &Instruction, address: u64) -> String {
-    let decoded = match select(instruction) {
-        Ok((form, _)) => Decoded { form, instruction: instruction.clone() },
-        Err(error) => return format!("<{error}>"),
-    };
-    let mut text = String::new();
-    decoded.write_guard(&mut text);
-    decoded.write(&mut text, address, None);
-    text.truncate(text.trim_end().len());
-    text
+    Chip::Sm90.print(instruction, address)
+}
+
+impl Chip {
+    /// As [`print`], for this chip.
+    pub fn print(self, instruction: &Instruction, address: u64) -> String {
+        let decoded = match select(self, instruction) {
+            Ok((form, _)) => Decoded { chip: self, form, instruction: instruction.clone() },
+            Err(error) => return format!("<{error}>"),
+        };
+        let mut text = String::new();
+        decoded.write_guard(&mut text);
+        decoded.write(&mut text, address, None);
+        text.truncate(text.trim_end().len());
+        text
+    }
 }
 
 /// An instruction together with its row of the table, which spares a listing the search for it.
 #[derive(Clone)]
 pub struct Decoded {
+    chip: Chip,
     form: &'static Form,
     instruction: Instruction,
 }
 
 impl Decoded {
     #[inline]
-    pub fn new(word: u128) -> Result<Self, DecodeError> {
-        decode_with_form(word).map(|(form, instruction)| Self { form, instruction })
+    pub fn new(chip: Chip, word: u128) -> Result<Self, DecodeError> {
+        decode_with_form(chip, word).map(|(form, instruction)| Self { chip, form, instruction })
     }
 
     pub fn instruction(&self) -> &Instruction {
@@ -65,19 +73,20 @@ impl Decoded {
     /// `symbol` stands in for the operand that a relocation would patch: the target, or else the
     /// wide immediate, the constant or the offset of the address.
     pub fn write(&self, out: &mut String, address: u64, symbol: Option<&str>) {
-        let Self { form, ref instruction } = *self;
-        Printer { form, instruction, address, symbol, is_exact: false, out }.all();
+        let Self { chip, form, ref instruction } = *self;
+        Printer { chip, form, instruction, address, symbol, is_exact: false, out }.all();
     }
 
     /// As [`Self::write`], but with what nvdisasm hides, such as a NaN's payload, so that the text
     /// parses back to the same word.
     pub fn write_exact(&self, out: &mut String, address: u64, symbol: Option<&str>) {
-        let Self { form, ref instruction } = *self;
-        Printer { form, instruction, address, symbol, is_exact: true, out }.all();
+        let Self { chip, form, ref instruction } = *self;
+        Printer { chip, form, instruction, address, symbol, is_exact: true, out }.all();
     }
 }
 
 struct Printer<'a> {
+    chip: Chip,
     form: &'static Form,
     instruction: &'a Instruction,
     address: u64,
@@ -88,9 +97,10 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn all(&mut self) {
-        self.out.push_str(self.instruction.opcode.name());
+        self.out.push_str(self.form.name());
         self.out.push_str(self.imad_alias());
-        for field in self.form.fields.iter().filter(|field| !field.is_apart) {
+        let is_exact = self.is_exact;
+        for field in self.form.fields.iter().filter(|f| !f.is_apart && (is_exact || !f.is_hidden)) {
             self.out.push_str(field.choice(self.instruction.mods).map_or("", |choice| choice.text));
         }
         let mut separator = " ";
@@ -146,6 +156,10 @@ impl Printer<'_> {
             Item::SharedAddress => self.shared_address(),
             Item::PairAddress => self.bracketed(&[(self.source(0).kind, ".64")], self.offset(2)),
             Item::IndexedConstant => self.indexed_constant(),
+            Item::Long => {
+                let [low, high] = [0, 1].map(|index| u64::from(self.offset(index) as u32));
+                push_hex(self.out, high << 32 | low);
+            }
             Item::Lut => push_hex(self.out, mods.get::<Lut>().0.into()),
             Item::SecondLut => push_hex(self.out, mods.get::<SecondLut>().0.into()),
         }
@@ -247,6 +261,7 @@ impl Printer<'_> {
                     if is_hidden { Notation::Unsigned } else { notation },
                 );
             }
+            (Place::Signed { .. }, Imm(bits)) => push_signed_hex(self.out, (bits as i32).into()),
             (Place::Special, Imm(number)) => {
                 self.out.push_str(SpecialReg::name_of(number).unwrap_or_default());
             }
@@ -312,7 +327,12 @@ impl Printer<'_> {
         let Instruction { opcode, mods, .. } = *self.instruction;
         let ([base, uniform], offset) = ([0, 1].map(|i| self.source(i).kind), self.offset(2));
         let slot = &self.form.srcs[1];
+        let is_hidden = syntax::hides_descriptor(self.chip, mods);
+        let stride = syntax::stride(self.form).and_then(|field| field.choice(mods));
+        let stride = stride.map_or("", |choice| choice.text);
         match (slot.place, self.form.srcs[2].place) {
+            (Place::Implied, _) if !stride.is_empty() => self.bracketed(&[(base, stride)], offset),
+            _ if !stride.is_empty() => self.bracketed(&[(base, stride), (uniform, "")], offset),
             (Place::Implied | Place::IgnoredUReg, Place::Signed { bits, .. }) => match base {
                 Reg(RZ) if self.symbol.is_some() => self.bracketed(&[], offset),
                 Reg(RZ) if offset != 0 && matches!(opcode, Opcode::Ldsm | Opcode::Stsm) => {
@@ -329,11 +349,17 @@ impl Printer<'_> {
                 Addressing::UniformPlus32 => {
                     self.bracketed(&[(base, ".U32"), (uniform, "")], offset)
                 }
+                Addressing::UniformPlus64 if base == Reg(RZ) => {
+                    self.bracketed(&[(uniform, "")], offset)
+                }
                 Addressing::UniformPlus64 => {
                     self.bracketed(&[(base, ".64"), (uniform, "")], offset)
                 }
+                Addressing::Described if is_hidden && !self.is_exact => {
+                    self.bracketed(&[(base, ".64")], offset);
+                }
                 Addressing::Described => {
-                    self.out.push_str("desc[");
+                    self.out.push_str(if is_hidden { "default[" } else { "desc[" });
                     match uniform {
                         UReg(first) if mods.has(SharedUniform) => {
                             push_name(self.out, UReg(first + 1))
@@ -353,7 +379,8 @@ impl Printer<'_> {
         if let [index, Const { bank, offset }] | [Const { bank, offset }, index] =
             [0, 1].map(|index| self.source(index).kind)
         {
-            let is_shown = index != Reg(RZ) || offset == 0 && self.symbol.is_none();
+            let is_shown =
+                !matches!(index, Reg(RZ) | UReg(URZ)) || offset == 0 && self.symbol.is_none();
             self.constant(bank, offset, is_shown.then_some(index), false);
         }
     }
@@ -365,7 +392,9 @@ impl Printer<'_> {
             push_hex(self.out, bank.into());
             self.out.push_str(if is_spaced { "] " } else { "]" });
         }
-        self.bracketed(index.map(|index| (index, "")).as_slice(), (offset as i16).into());
+        let is_long = self.instruction.opcode == Opcode::Ldcu;
+        let offset = if is_long { offset.into() } else { (offset as i16).into() };
+        self.bracketed(index.map(|index| (index, "")).as_slice(), offset);
     }
 }
 

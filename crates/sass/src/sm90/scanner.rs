@@ -97,7 +97,7 @@ impl<'a> Scanner<'a> {
             ("PT", None) if digits.is_empty() => Pred(PT),
             ("UPT", None) if digits.is_empty() => UPred(PT),
             ("R", Some(number)) if number != RZ => Reg(number),
-            ("UR", Some(number @ ..URZ)) => UReg(number),
+            ("UR", Some(number)) if number != URZ => UReg(number),
             ("P", Some(number @ ..PT)) => Pred(number),
             ("UP", Some(number @ ..PT)) => UPred(number),
             ("B", Some(number)) => Barrier(number),
@@ -138,6 +138,13 @@ impl<'a> Scanner<'a> {
 
     pub fn byte(&mut self) -> Result<u8, Expected> {
         self.integer(0..=u8::MAX.into()).map(|value| value as u8)
+    }
+
+    /// 64 bits, in hexadecimal.
+    pub fn long_value(&mut self) -> Result<u64, Expected> {
+        let wrong = self.expected("a hexadecimal number of up to 64 bits");
+        let digits = self.word().strip_prefix("0x").ok_or(wrong)?;
+        u64::from_str_radix(digits, 16).or(Err(wrong))
     }
 
     /// 32 bits, with or without a sign.

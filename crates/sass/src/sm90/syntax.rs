@@ -1,8 +1,8 @@
 //! What the printer and the parser share: the items of a form's operand list, and nvdisasm's habits.
 
 use super::form::{Field, Form, Place, Slot, Span};
-use crate::mods::{Absolute, BarMode, Extended};
-use crate::{Mods, Opcode, Operand, OperandKind, Swizzle};
+use crate::mods::{Absolute, BarMode, Extended, Policy};
+use crate::{Chip, Mods, Opcode, Operand, OperandKind, Swizzle};
 
 /// One operand of a listing.
 #[derive(Clone, Copy)]
@@ -18,6 +18,8 @@ pub(super) enum Item {
     IndexedConstant,
     Lut,
     SecondLut,
+    /// Sources 0 and 1, as the low and the high word of one number.
+    Long,
     /// Literal text with slots and fields in it: see [`pieces`].
     Pattern(&'static str),
 }
@@ -44,6 +46,7 @@ pub(super) fn items(form: &'static Form) -> impl Iterator<Item = Item> {
         b"[shared]" => Item::SharedAddress,
         b"[.64]" => Item::PairAddress,
         b"c[]" => Item::IndexedConstant,
+        b"long" => Item::Long,
         b"lut" => Item::Lut,
         b"lut2" => Item::SecondLut,
         _ => Item::Pattern(token),
@@ -105,6 +108,18 @@ pub(super) fn adds_register(form: &Form) -> bool {
     matches!(form.srcs, [Slot { span: Span::Two, .. }, Slot { place: Place::SplitTarget, .. }, ..])
 }
 
+/// What follows the base of a shared address that has a stride.
+#[inline]
+pub(super) fn stride(form: &Form) -> Option<&'static Field> {
+    let has_stride = matches!(form.opcode, Opcode::Lds | Opcode::Sts | Opcode::Atoms);
+    form.fields.iter().find(|field| has_stride && field.is_apart)
+}
+
+/// Whether nvdisasm leaves out the descriptor of an address. The exact text has it as `default[UR]`.
+pub(super) fn hides_descriptor(chip: Chip, mods: Mods) -> bool {
+    chip.is_before_hopper() && !mods.has(Policy)
+}
+
 /// Whether a target is written as an address, not as the number in the word.
 pub(super) fn shows_address(opcode: Opcode, mods: Mods) -> bool {
     !matches!(opcode, Opcode::Brx | Opcode::Brxu) && !mods.has(Absolute)
@@ -125,8 +140,15 @@ pub(super) fn negation(opcode: Opcode, mods: Mods, kind: OperandKind) -> char {
     }
 }
 
-pub(super) const SWIZZLES: [Swizzle; 6] =
-    [Swizzle::H0H0, Swizzle::H1H1, Swizzle::H1, Swizzle::B1, Swizzle::B2, Swizzle::B3];
+pub(super) const SWIZZLES: [Swizzle; 7] = [
+    Swizzle::H0H0,
+    Swizzle::H1H1,
+    Swizzle::H1,
+    Swizzle::B1,
+    Swizzle::B2,
+    Swizzle::B3,
+    Swizzle::F32,
+];
 
 pub(super) const fn swizzle_text(swizzle: Swizzle) -> &'static str {
     match swizzle {
@@ -137,5 +159,6 @@ pub(super) const fn swizzle_text(swizzle: Swizzle) -> &'static str {
         Swizzle::B1 => ".B1",
         Swizzle::B2 => ".B2",
         Swizzle::B3 => ".B3",
+        Swizzle::F32 => ".F32",
     }
 }

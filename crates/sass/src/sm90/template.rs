@@ -3,7 +3,7 @@
 use super::encode::{control_bits, select};
 use super::form::Form;
 use super::{dst_width, src_width};
-use crate::{Control, Instruction, Mods, Opcode, Operand, RZ};
+use crate::{Chip, Control, Instruction, Mods, Opcode, Operand, RZ};
 
 /// The word of an instruction with one result and up to three sources, and where their registers go.
 /// It is found by asking the encoder, so it cannot disagree with the table.
@@ -17,7 +17,7 @@ pub struct Template {
 
 impl Template {
     /// `None` unless every operand can be any single register.
-    pub fn new(opcode: Opcode, mods: Mods, sources: usize) -> Option<Template> {
+    pub fn new(chip: Chip, opcode: Opcode, mods: Mods, sources: usize) -> Option<Template> {
         if sources > 3
             || dst_width(opcode, mods, 0) != 1
             || (0..sources).any(|index| src_width(opcode, mods, index) != 1)
@@ -26,7 +26,8 @@ impl Template {
         }
         let encode = |numbers: [u8; 4]| {
             let operands = numbers.map(Operand::reg);
-            select(&Instruction::new(opcode, mods, &operands[..1], &operands[1..=sources])).ok()
+            select(chip, &Instruction::new(opcode, mods, &operands[..1], &operands[1..=sources]))
+                .ok()
         };
         let (form, word) = encode([0; 4])?;
         let mut positions = [0; 4];
@@ -76,7 +77,9 @@ mod tests {
         for (opcode, sources) in
             Opcode::ALL.iter().flat_map(|&opcode| (0..4).map(move |sources| (opcode, sources)))
         {
-            let Some(template) = Template::new(opcode, Mods::NONE, sources) else { continue };
+            let Some(template) = Template::new(Chip::Sm90, opcode, Mods::NONE, sources) else {
+                continue;
+            };
             let instruction = Instruction {
                 control,
                 ..Instruction::new(opcode, Mods::NONE, &operands[..1], &operands[1..=sources])

@@ -102,8 +102,8 @@ pub fn pipe(opcode: Opcode, mods: Mods) -> Pipe {
         Uiadd3 | Uimad | UimadWide | Ulea | Ulop3 | Uplop3 | Ushf | Uprmt | Usel | Uisetp
         | Upopc | Uflo | Ubrev | Usgxt | Ubmsk | Up2ur | Ur2up | Uiadd3Wide | Ulepc
         | Uplop3Sign => Pipe::Uniform,
-        Hmma | Imma | Bmma if super::src_width(opcode, mods, 0) == 4 => Pipe::Tensor,
-        Hmma | Imma | Bmma => Pipe::ShortTensor,
+        Hmma | Imma | Bmma | Qmma if super::src_width(opcode, mods, 0) == 4 => Pipe::Tensor,
+        Hmma | Imma | Bmma | Qmma | Hmma884 => Pipe::ShortTensor,
         Dmma => Pipe::DoubleTensor,
         Uldc => Pipe::Uldc,
         Umov => Pipe::Umov,
@@ -123,6 +123,8 @@ pub fn pipe(opcode: Opcode, mods: Mods) -> Pipe {
         Errbar | Cgaerrbar | Warpsync | Endcollective | Bssy | Bsync | Break | Yield | Bra
         | Brx | Brxu | DepbarClear | Call | Ret | Exit | Bpt | Pmtrig | Nanosleep | Depbar
         | Nop | UcgabarArv | UcgabarWait | Preexit | Acqbulk => Pipe::Control,
+        // Blackwell's latencies are not known.
+        crate::blackwell_opcodes!() => Pipe::Memory,
     }
 }
 

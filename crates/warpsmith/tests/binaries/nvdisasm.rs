@@ -85,7 +85,7 @@ fn bare_words_and_unknown_ones() {
     );
     folder.write("cut", [0; 20]);
     folder.refused("nvdisasm -b SM90 cut", 1, "cut: it ends inside an instruction");
-    folder.refused("nvdisasm -b SM80 words", 1, "sm_80 is not known");
+    folder.refused("nvdisasm -b SM70 words", 1, "sm_70 is not known");
     folder.refused("nvdisasm k.ptx", 1, "it holds no cubin");
 }
 

@@ -18,7 +18,8 @@ use crate::mods::{
 };
 use crate::sm90::form::{Span, form, suffix};
 
-const SIZE: Field = field!(73: [Width::B32] 4 "", [Width::B64] 5 ".64", [Width::B128] 6 ".128");
+pub(super) const SIZE: Field =
+    field!(73: [Width::B32] 4 "", [Width::B64] 5 ".64", [Width::B128] 6 ".128");
 
 /// `LDGSTS` with the slots of its global base and its uniform pair.
 macro_rules! copy {
@@ -43,12 +44,15 @@ macro_rules! copy {
     };
 }
 
-fn legal_copy(mods: Mods) -> bool {
+/// The sources of a copy through a descriptor.
+pub(super) const COPIED: &[Slot] = copy!(0xfae, BASE64, descriptor(64)).srcs;
+
+pub(super) fn legal_copy(mods: Mods) -> bool {
     mods.has(Width::B128) || !mods.has(Bypass)
 }
 
-const MBARRIER: &[Slot] = &[BASE, ureg(64), OFFSET];
-const MBARRIER_AND_WORD: &[Slot] = &[BASE, ureg(64), OFFSET, reg(32)];
+pub(super) const MBARRIER: &[Slot] = &[BASE, ureg(64), OFFSET];
+pub(super) const MBARRIER_AND_WORD: &[Slot] = &[BASE, ureg(64), OFFSET, reg(32)];
 const ADDRESS_AND_MBARRIER: Slot = slot(Place::NonzeroReg(24)).pair();
 
 const POLICY: Slot =
@@ -91,6 +95,17 @@ const fn bulk(opcode: Opcode, code: u16) -> Form {
 }
 
 #[rustfmt::skip]
+pub(super) const STAS: Form =
+    form(Stas, 0xdbd).fixed(64, 0x3f).fixed(90, 3).mods(&[SIZE]).syntax("[.64] s3")
+        .operands(&[], &[ADDRESS_AND_MBARRIER, NO_UREG, OFFSET, STORED]);
+
+#[rustfmt::skip]
+pub(super) const REDAS: Form =
+    form(Redas, 0xdbe).fixed(64, 0x3f).fixed(72, 1).fixed(91, 1).only_if(legal_atomic).syntax("[.64] s3")
+        .mods(&[REDUCING_OP, field!(73: [Type::U32] 0 "", [Type::S32] 1 ".S32", [Type::U64] 2 ".64")])
+        .operands(&[], &[ADDRESS_AND_MBARRIER, NO_UREG, OFFSET, DATA]);
+
+#[rustfmt::skip]
 pub(super) const FORMS: &[Form] = &[
     copy!(0xfae, BASE64, descriptor(64)).fixed(70, 1).fixed(76, 1),
     copy!(0xdae, BASE64, descriptor(64), suffix!("", SharedUniform)).fixed(70, 1).fixed(76, 1),
@@ -113,11 +128,8 @@ pub(super) const FORMS: &[Form] = &[
     uniform(SyncsExch, 0x5b2).fixed(72, 1).syntax("d0 [] s3")
         .operands(&[ureg(16).pair()], &[implied(Operand::RZ), ureg(24), OFFSET, ureg(32).pair()]),
     form(SyncsInvalidate, 0x9b1).fixed(91, 1).syntax("[]").operands(&[], MBARRIER),
-    form(Stas, 0xdbd).fixed(64, 0x3f).fixed(90, 3).mods(&[SIZE]).syntax("[.64] s3")
-        .operands(&[], &[ADDRESS_AND_MBARRIER, NO_UREG, OFFSET, STORED]),
-    form(Redas, 0xdbe).fixed(64, 0x3f).fixed(72, 1).fixed(91, 1).only_if(legal_atomic).syntax("[.64] s3")
-        .mods(&[REDUCING_OP, field!(73: [Type::U32] 0 "", [Type::S32] 1 ".S32", [Type::U64] 2 ".64")])
-        .operands(&[], &[ADDRESS_AND_MBARRIER, NO_UREG, OFFSET, DATA]),
+    STAS,
+    REDAS,
     form(Fence, 0x3c6).mods(&[field!(72: [Space::Shared] 0 ".S", [Space::Global] 1 ".G")]),
 
     bulk(Ublkcp, 0x3ba).operands(&[], BULK).mods(&[field!(73:

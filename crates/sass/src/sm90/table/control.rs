@@ -10,15 +10,15 @@ use crate::mods::{
 use crate::sm90::form::layout::ANY_B;
 use crate::sm90::form::{Span, alu, form, suffix};
 
-const SOURCE: Slot = reg(24);
-const SPECIAL: Slot = slot(Place::Special);
-const TARGET: Slot = slot(Place::SplitTarget);
-const BARRIER: Slot = slot(Place::Barrier(16));
-const IF: Slot = ACCUMULATE.quiet();
+pub(super) const SOURCE: Slot = reg(24);
+pub(super) const SPECIAL: Slot = slot(Place::Special);
+pub(super) const TARGET: Slot = slot(Place::SplitTarget);
+pub(super) const BARRIER: Slot = slot(Place::Barrier(16));
+pub(super) const IF: Slot = ACCUMULATE.quiet();
 const WHOLE_WARP: Slot = implied(Operand::imm(u32::MAX));
 
-const BAR_ID: Slot = unsigned(54, 4);
-const BAR_THREADS: Slot = unsigned(42, 12).or(Operand::imm(0)).quiet();
+pub(super) const BAR_ID: Slot = unsigned(54, 4);
+pub(super) const BAR_THREADS: Slot = unsigned(42, 12).or(Operand::imm(0)).quiet();
 const BAR_WAITING: &[Field] = &[field!(77:
     [BarMode::Sync] 8 ".SYNC.DEFER_BLOCKING", [BarMode::Arrive] 1 ".ARV",
 )];
@@ -27,7 +27,7 @@ const BAR_REDUCING: &[Field] = &[field!(74:
     [BarMode::RedAnd] 0x51 ".RED.AND.DEFER_BLOCKING",
     [BarMode::RedOr] 0x52 ".RED.OR.DEFER_BLOCKING",
 )];
-const NO_PREDICATE: Slot = implied(Operand::PT);
+pub(super) const NO_PREDICATE: Slot = implied(Operand::PT);
 
 const SHFL: &[Field] = &[field!(58:
     [ShflMode::Idx] 0 ".IDX", [ShflMode::Up] 1 ".UP",
@@ -46,7 +46,7 @@ const fn shuffle(code: u16, srcs: &'static [Slot]) -> Form {
 }
 
 /// A form whose predicate source is always PT.
-const fn unconditional(opcode: Opcode, code: u16) -> Form {
+pub(super) const fn unconditional(opcode: Opcode, code: u16) -> Form {
     form(opcode, code).fixed(87, 7)
 }
 

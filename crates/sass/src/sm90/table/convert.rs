@@ -10,19 +10,19 @@ use crate::sm90::form::{Number, Span, Swizzles, alu, suffix};
 const RESULT: Slot = D.span(Span::DstType);
 const INTEGER: Slot = SLOW_B.span(Span::SrcType).swizzle(60, Swizzles::OfSrcType);
 const FLOAT: Slot = INTEGER.neg(63).abs(62);
-const NO_OPERAND: Slot = implied(Operand::RZ);
-const MERGED: Slot = reg(64).reuse(124).or(Operand::RZ).swizzle(72, Swizzles::HighHalf);
+pub(super) const NO_OPERAND: Slot = implied(Operand::RZ);
+pub(super) const MERGED: Slot = reg(64).reuse(124).or(Operand::RZ).swizzle(72, Swizzles::HighHalf);
 
 const TO_INTEGRAL: Field = field!(78:
     [Round::Rn] 0 "", [Round::Rm] 1 ".FLOOR", [Round::Rp] 2 ".CEIL", [Round::Rz] 3 ".TRUNC",
 );
-const NEAREST_OR_ZERO: Field = field!(78: [Round::Rn] 0 "", [Round::Rz] 3 ".RZ");
+pub(super) const NEAREST_OR_ZERO: Field = field!(78: [Round::Rn] 0 "", [Round::Rz] 3 ".RZ");
 const NTZ: Field = flag!(77: Ntz, ".NTZ");
-const SATFINITE: Field = flag!(77: SatFinite, ".SATFINITE");
+pub(super) const SATFINITE: Field = flag!(77: SatFinite, ".SATFINITE");
 const ALWAYS_SATFINITE: Field = field!(77: [SatFinite] 1 ".SATFINITE");
 const TO_HALF: Field = field!(76: [To::F16] 0 ".F16", [To::Bf16] 1 ".BF16");
 const TO_FP8: Field = field!(76: [To::E5m2] 0x800 ".E5M2", [To::E4m3] 0x801 ".E4M3");
-const SATURATED: &[Field] = &[
+pub(super) const SATURATED: &[Field] = &[
     field!(76: [To::U8] 0 ".U8", [To::S8] 1 ".S8", [To::U16] 2 ".U16", [To::S16] 3 ".S16"),
     suffix!(".S32.SAT"),
 ];
@@ -35,7 +35,7 @@ const F2F: &[Field] = &[
     ),
     ROUND,
 ];
-const F2I: &[Field] = &[
+pub(super) const F2I: &[Field] = &[
     FTZ,
     field!(72:
         [To::S32] 0x11 "", [To::U32] 0x10 ".U32", [To::S64] 0x19 ".S64", [To::U64] 0x18 ".U64",
@@ -45,7 +45,7 @@ const F2I: &[Field] = &[
     TO_INTEGRAL,
     NTZ,
 ];
-const I2F: &[Field] = &[
+pub(super) const I2F: &[Field] = &[
     field!(75: [To::F32] 2 "", [To::F16] 1 ".F16", [To::F64] 3 ".F64", [To::Bf16] 4 ".BF16"),
     field!(74:
         [From::S32] 0x801 "", [From::U32] 0x800 ".U32",
@@ -86,12 +86,12 @@ const fn convert(opcode: Opcode, code: u16) -> Form {
 }
 
 /// `F2FP` with the bits from 78 up that say what it packs.
-const fn pack(mode: u128) -> Form {
+pub(super) const fn pack(mode: u128) -> Form {
     alu(F2fp, 0x03e, ANY_B).number(Number::F32).fixed(78, mode)
 }
 
 /// `I2IP` to less than a byte, with the bits that say how much of `c` is kept.
-const fn pack_narrow(kept: u128) -> Form {
+pub(super) const fn pack_narrow(kept: u128) -> Form {
     alu(I2ip, 0x039, ANY_B)
         .number(Number::Signed)
         .fixed(72, kept)

@@ -11,19 +11,19 @@ use crate::sm90::form::layout::*;
 use crate::sm90::form::{Number, Swizzles, alu, suffix};
 
 /// Operand B or C with `neg` and `abs`.
-const fn signed(slot: Slot) -> Slot {
+pub(super) const fn signed(slot: Slot) -> Slot {
     slot.neg(63).abs(62).upper(75, 74, 0)
 }
 
 /// Operand B or C of a packed operation.
-const fn half(slot: Slot) -> Slot {
+pub(super) const fn half(slot: Slot) -> Slot {
     signed(slot).swizzle(60, Swizzles::Lanes).upper(84, 83, 81)
 }
 
-const FA: Slot = A.neg(72).abs(73);
-const FB: Slot = signed(B);
-const FC: Slot = signed(C);
-const HA: Slot = FA.swizzle(74, Swizzles::Lanes);
+pub(super) const FA: Slot = A.neg(72).abs(73);
+pub(super) const FB: Slot = signed(B);
+pub(super) const FC: Slot = signed(C);
+pub(super) const HA: Slot = FA.swizzle(74, Swizzles::Lanes);
 
 macro_rules! comparisons {
     ($never:literal, $always:literal) => {
@@ -38,9 +38,9 @@ macro_rules! comparisons {
     };
 }
 
-const COMPARE: Field = comparisons!(".F", ".T");
-const NAN: Field = flag!(81: PropagateNan, ".NAN");
-const XORSIGN: Field = flag!(82: XorSign, ".XORSIGN");
+pub(super) const COMPARE: Field = comparisons!(".F", ".T");
+pub(super) const NAN: Field = flag!(81: PropagateNan, ".NAN");
+pub(super) const XORSIGN: Field = flag!(82: XorSign, ".XORSIGN");
 const BF16: Field = flag!(85: Bf16, ".BF16_V2");
 /// `.RELU` brings a predicate into use, which is always PT.
 const HALF_RELU: Field = field!(79: [] 0 "", [Relu] 0x701 ".RELU");
@@ -52,11 +52,11 @@ fn legal_half(mods: Mods) -> bool {
     !(bf16_conflict || mods.has(Sat) && mods.has(Relu))
 }
 
-fn legal_mufu(mods: Mods) -> bool {
+pub(super) fn legal_mufu(mods: Mods) -> bool {
     mods.has(SrcType::F32) || matches!(mods.get(), MufuOp::Ex2 | MufuOp::Tanh)
 }
 
-const fn single(opcode: Opcode, code: u16, layouts: u8) -> Form {
+pub(super) const fn single(opcode: Opcode, code: u16, layouts: u8) -> Form {
     alu(opcode, code, layouts).number(Number::F32)
 }
 
@@ -64,22 +64,33 @@ const fn double(opcode: Opcode, code: u16, layouts: u8) -> Form {
     alu(opcode, code, layouts).number(Number::F64)
 }
 
-const fn packed(opcode: Opcode, code: u16, layouts: u8) -> Form {
+pub(super) const fn packed(opcode: Opcode, code: u16, layouts: u8) -> Form {
     alu(opcode, code, layouts).number(Number::HalfPair).only_if(legal_half)
 }
+
+pub(super) const FMUL: &[Field] = &[
+    FTZ,
+    field!(84:
+        [Scale::One] 4 "", [Scale::D2] 3 ".D2", [Scale::D4] 2 ".D4", [Scale::D8] 1 ".D8",
+        [Scale::M2] 5 ".M2", [Scale::M4] 6 ".M4", [Scale::M8] 7 ".M8",
+    ),
+    ROUND,
+    SAT,
+];
+
+pub(super) const MUFU_OP: Field = field!(74:
+    [MufuOp::Cos] 0 ".COS", [MufuOp::Sin] 1 ".SIN", [MufuOp::Ex2] 2 ".EX2",
+    [MufuOp::Lg2] 3 ".LG2", [MufuOp::Rcp] 4 ".RCP", [MufuOp::Rsq] 5 ".RSQ",
+    [MufuOp::Rcp64h] 6 ".RCP64H", [MufuOp::Rsq64h] 7 ".RSQ64H",
+    [MufuOp::Sqrt] 8 ".SQRT", [MufuOp::Tanh] 9 ".TANH",
+);
+
+pub(super) const MUFU_SOURCE: Slot = signed(SLOW_B).swizzle(60, Swizzles::OfSrcType);
 
 #[rustfmt::skip]
 pub(super) const FORMS: &[Form] = &[
     single(Fadd, 0x021, ANY_C).mods(&[FTZ, ROUND, SAT]).operands(&[D], &[FA, signed(LONE_C)]),
-    single(Fmul, 0x020, ANY_B).operands(&[D], &[FA, FB]).mods(&[
-        FTZ,
-        field!(84:
-            [Scale::One] 4 "", [Scale::D2] 3 ".D2", [Scale::D4] 2 ".D4", [Scale::D8] 1 ".D8",
-            [Scale::M2] 5 ".M2", [Scale::M4] 6 ".M4", [Scale::M8] 7 ".M8",
-        ),
-        ROUND,
-        SAT,
-    ]),
+    single(Fmul, 0x020, ANY_B).operands(&[D], &[FA, FB]).mods(FMUL),
     single(Ffma, 0x023, ANY).mods(&[FTZ, ROUND, SAT]).operands(&[D], &[FA, FB, FC]),
     single(Fsel, 0x008, ANY_B).mods(&[FTZ]).operands(&[D], &[FA, FB, CONDITION]),
     single(Fsetp, 0x00b, ANY_B).mods(&[COMPARE, FTZ, BOOL_OP])
@@ -89,14 +100,9 @@ pub(super) const FORMS: &[Form] = &[
     single(Fmnmx, 0x009, ANY_B).mods(&[FTZ, NAN, XORSIGN]).operands(&[D], &[FA, FB, CONDITION]),
     single(Fchk, 0x102, ANY_B).operands(&[P], &[FA.reuse(0), signed(SLOW_B)]),
     alu(Mufu, 0x108, ANY_B).number(Number::Converted).only_if(legal_mufu)
-        .operands(&[D], &[signed(SLOW_B).swizzle(60, Swizzles::OfSrcType)])
+        .operands(&[D], &[MUFU_SOURCE])
         .mods(&[
-            field!(74:
-                [MufuOp::Cos] 0 ".COS", [MufuOp::Sin] 1 ".SIN", [MufuOp::Ex2] 2 ".EX2",
-                [MufuOp::Lg2] 3 ".LG2", [MufuOp::Rcp] 4 ".RCP", [MufuOp::Rsq] 5 ".RSQ",
-                [MufuOp::Rcp64h] 6 ".RCP64H", [MufuOp::Rsq64h] 7 ".RSQ64H",
-                [MufuOp::Sqrt] 8 ".SQRT", [MufuOp::Tanh] 9 ".TANH",
-            ),
+            MUFU_OP,
             field!(72: [SrcType::F32] 0 "", [SrcType::F16] 1 ".F16", [SrcType::Bf16] 2 ".BF16"),
         ]),
 

@@ -10,17 +10,17 @@ use crate::mods::{
 use crate::sm90::form::layout::*;
 use crate::sm90::form::{Number, Swizzles, alu, form, suffix};
 
-const NEG_A: Slot = A.neg(72);
-const NEG_B: Slot = B.neg(63);
-const NEG_C: Slot = C.neg(63).upper(75, 0, 0);
+pub(super) const NEG_A: Slot = A.neg(72);
+pub(super) const NEG_B: Slot = B.neg(63);
+pub(super) const NEG_C: Slot = C.neg(63).upper(75, 0, 0);
 const FALSE: Operand = Operand::PT.negated();
-const CARRY: Slot = CONDITION.or(FALSE).when(Extended.mods(), Mods::NONE);
-const SECOND_CARRY: Slot = pred(77).or(FALSE).when(Extended.mods(), Mods::NONE);
+pub(super) const CARRY: Slot = CONDITION.or(FALSE).when(Extended.mods(), Mods::NONE);
+pub(super) const SECOND_CARRY: Slot = pred(77).or(FALSE).when(Extended.mods(), Mods::NONE);
 const LOW_COMPARISON: Slot = pred(68).or(Operand::PT).when(Extended.mods(), Mods::NONE);
 const LEA_HIGH: Slot = C.or(Operand::RZ).when(High.mods(), SignExtend.mods());
 
-const SIGNED: Field = field!(73: [] 0 ".U32", [Signed] 1 "");
-const X: Field = flag!(74: Extended, ".X");
+pub(super) const SIGNED: Field = field!(73: [] 0 ".U32", [Signed] 1 "");
+pub(super) const X: Field = flag!(74: Extended, ".X");
 const HI: Field = flag!(80: High, ".HI");
 const WRAP: Field = flag!(75: Wrap, ".W");
 const BYTE: Field = field!(76:
@@ -48,16 +48,12 @@ const SHF: &[Field] = &[
     ),
     HI,
 ];
-const ISETP: &[Field] = &[
-    field!(76:
-        [Compare::Ne] 5 ".NE", [Compare::Ge] 6 ".GE", [Compare::Lt] 1 ".LT", [Compare::Eq] 2 ".EQ",
-        [Compare::Gt] 4 ".GT", [Compare::Le] 3 ".LE", [Compare::F] 0 ".F", [Compare::T] 7 ".T",
-    ),
-    SIGNED,
-    BOOL_OP,
-    flag!(72: Extended, ".EX"),
-];
-const MIN_MAX: &[Field] = &[
+pub(super) const INTEGER_COMPARE: Field = field!(76:
+    [Compare::Ne] 5 ".NE", [Compare::Ge] 6 ".GE", [Compare::Lt] 1 ".LT", [Compare::Eq] 2 ".EQ",
+    [Compare::Gt] 4 ".GT", [Compare::Le] 3 ".LE", [Compare::F] 0 ".F", [Compare::T] 7 ".T",
+);
+const ISETP: &[Field] = &[INTEGER_COMPARE, SIGNED, BOOL_OP, flag!(72: Extended, ".EX")];
+pub(super) const MIN_MAX: &[Field] = &[
     field!(72: [] 0 ".U32", [Signed] 1 "", [Packed] 2 ".U16x2", [Signed, Packed] 3 ".S16x2"),
     RELU.at(76),
 ];
@@ -68,13 +64,8 @@ fn sign_extension_is_high(mods: Mods) -> bool {
 }
 
 /// An arithmetic form of the uniform datapath.
-const fn ualu(opcode: Opcode, code: u16, layouts: u8) -> Form {
+pub(super) const fn ualu(opcode: Opcode, code: u16, layouts: u8) -> Form {
     alu(opcode, code, layouts).uniform().fixed(91, 1)
-}
-
-/// The same operands in the uniform registers and predicates.
-macro_rules! uniform {
-    ($($slot:expr),*) => { &[$($slot.uniform()),*] };
 }
 
 #[rustfmt::skip]

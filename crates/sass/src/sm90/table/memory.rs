@@ -13,12 +13,12 @@ pub(super) const BASE: Slot = reg(24);
 pub(super) const BASE64: Slot = BASE.pair();
 pub(super) const NO_UREG: Slot = implied(Operand::URZ);
 pub(super) const OFFSET: Slot = slot(Place::Signed { at: 40, bits: 24 });
-const LONG_OFFSET: Slot = slot(Place::Signed { at: 32, bits: 32 });
+pub(super) const LONG_OFFSET: Slot = slot(Place::Signed { at: 32, bits: 32 });
 pub(super) const LOADED: Slot = D.span(Span::Width);
 pub(super) const STORED: Slot = reg(32).span(Span::Width);
-const OLD: Slot = D.span(Span::AtomType);
+pub(super) const OLD: Slot = D.span(Span::AtomType);
 pub(super) const DATA: Slot = reg(32).span(Span::AtomType);
-const NEW: Slot = reg(64).span(Span::AtomType);
+pub(super) const NEW: Slot = reg(64).span(Span::AtomType);
 
 pub(super) const fn added(at: u8) -> Slot {
     slot(Place::NonzeroUReg(at))
@@ -39,14 +39,14 @@ pub(super) const fn undescribed(at: u8) -> Field {
     field!(0: [Addressing::UniformPlus32] 0 "", [Addressing::UniformPlus64] 1 "").at(at)
 }
 
-const ATOMIC_RESULTS: &[Slot] = &[OLD, OPTIONAL_P];
-const ATOMIC: &[Slot] = &[BASE64, descriptor(64), OFFSET, DATA];
-const BARE_ATOMIC: &[Slot] = &[BASE64, NO_UREG, OFFSET, DATA];
+pub(super) const ATOMIC_RESULTS: &[Slot] = &[OLD, OPTIONAL_P];
+pub(super) const ATOMIC: &[Slot] = &[BASE64, descriptor(64), OFFSET, DATA];
+pub(super) const BARE_ATOMIC: &[Slot] = &[BASE64, NO_UREG, OFFSET, DATA];
 const UNIFORM_ATOMIC: &[Slot] = &[INDEX, ureg(64).pair(), OFFSET, DATA];
-const COMPARING: &[Slot] =
+pub(super) const COMPARING: &[Slot] =
     &[BASE64, slot(Place::IgnoredUReg).pair().or(Operand::URZ).quiet(), OFFSET, DATA, NEW];
 
-const E: Field = field!(72: [] 1 ".E");
+pub(super) const E: Field = field!(72: [] 1 ".E");
 pub(super) const WIDTH: Field = field!(73:
     [Width::B32] 4 "", [Width::B64] 5 ".64", [Width::B128] 6 ".128",
     [Width::U8] 0 ".U8", [Width::S8] 1 ".S8", [Width::U16] 2 ".U16", [Width::S16] 3 ".S16",
@@ -81,11 +81,11 @@ macro_rules! integer_operations {
 }
 
 pub(super) const INTEGER_OP: Field = integer_operations!([Op::Exch] 8 ".EXCH");
-const INTEGER_TYPE: Field = field!(73:
+pub(super) const INTEGER_TYPE: Field = field!(73:
     [Type::U32] 0 "", [Type::S32] 1 ".S32", [Type::U64] 2 ".64", [Type::S64] 3 ".S64",
     [Type::B128] 4 ".128",
 );
-const INTEGER_ATOMIC: &[Field] = &[E, INTEGER_OP, EVICTION, INTEGER_TYPE, ORDER];
+pub(super) const INTEGER_ATOMIC: &[Field] = &[E, INTEGER_OP, EVICTION, INTEGER_TYPE, ORDER];
 const FLOAT_OP: Field = field!(88: [Op::Add] 0 ".ADD", [Op::Min] 1 ".MIN", [Op::Max] 2 ".MAX");
 const FLOAT_TYPE: Field = field!(73:
         [Type::F32] 9 ".F32.FTZ.RN", [Type::F32x2] 10 ".F32x2.FTZ.RN",
@@ -93,14 +93,21 @@ const FLOAT_TYPE: Field = field!(73:
         [Type::F16x2] 0 ".F16x2.RN", [Type::F16x4] 1 ".F16x4.RN", [Type::F16x8] 2 ".F16x8.RN",
         [Type::Bf16x2] 3 ".BF16x2.RN", [Type::Bf16x4] 4 ".BF16x4.RN", [Type::Bf16x8] 5 ".BF16x8.RN",
 );
-const FLOAT_ATOMIC: &[Field] = &[E, FLOAT_OP, EVICTION, FLOAT_TYPE, ORDER];
+pub(super) const FLOAT_ATOMIC: &[Field] = &[E, FLOAT_OP, EVICTION, FLOAT_TYPE, ORDER];
 const UNIFORM_INTEGER_ATOMIC: &[Field] =
     &[E, INTEGER_OP, EVICTION, INTEGER_TYPE, ORDER, undescribed(70)];
 const UNIFORM_FLOAT_ATOMIC: &[Field] = &[E, FLOAT_OP, EVICTION, FLOAT_TYPE, ORDER, undescribed(70)];
 pub(super) const REDUCING_OP: Field = integer_operations!();
 const WHOLE_SYSTEM: Field = field!(77: [] 10 ".STRONG.SYS");
-const COMPARING_OP: Field =
+pub(super) const COMPARING_OP: Field =
     field!(87: [Op::Cas] 0 ".CAS", [Op::Cast] 1 ".CAST", [Op::CastSpin] 3 ".CAST.SPIN");
+
+pub(super) const SPACE: Field = field!(73:
+    [Space::Global] 0 ".G", [Space::Local] 1 ".L", [Space::Shared] 2 ".S",
+    [Space::Cluster] 3 ".D",
+);
+
+pub(super) const QUERIED: &[Slot] = &[P, D.or(Operand::RZ)];
 
 pub(super) fn writable(mods: Mods) -> bool {
     !mods.has(Order::Constant)
@@ -133,7 +140,7 @@ const fn described(opcode: Opcode, code: u16) -> Form {
     form(opcode, code).fixed(76, 1).fixed(90, 3)
 }
 
-const fn atomic(opcode: Opcode, code: u16) -> Form {
+pub(super) const fn atomic(opcode: Opcode, code: u16) -> Form {
     form(opcode, code).only_if(legal_atomic).syntax("d1 d0 [] s3")
 }
 
@@ -162,9 +169,31 @@ const fn reduction(code: u16) -> Form {
     atomic(Red, code).fixed(71, 1).fixed(90, 3).syntax("[] s3").operands(&[], ATOMIC)
 }
 
-const fn shared_atomic(code: u16) -> Form {
+pub(super) const fn shared_atomic(code: u16) -> Form {
     form(Atoms, code).only_if(legal_in_shared).syntax("d0 [] s3")
 }
+
+#[rustfmt::skip]
+pub(super) const GLOBAL_COMPARISON: Form =
+    atomic(Atomg, 0x3a9).mods(&[E, suffix!(".CAS", Op::Cas), EVICTION, INTEGER_TYPE, ORDER])
+        .syntax("d1 d0 [] s3 s4").operands(ATOMIC_RESULTS, COMPARING);
+
+#[rustfmt::skip]
+pub(super) const GENERIC_COMPARISON: Form =
+    atomic(Atom, 0x38b).mods(&[E, COMPARING_OP, EVICTION, INTEGER_TYPE, ORDER])
+        .syntax("d1 d0 [] s3 s4").operands(ATOMIC_RESULTS, COMPARING);
+
+#[rustfmt::skip]
+pub(super) const SHARED_ATOMICS: [Form; 4] = [
+    shared_atomic(0x38c).mods(&[INTEGER_OP, INTEGER_TYPE])
+        .operands(&[OLD], &[BASE, NO_UREG, OFFSET, DATA]),
+    shared_atomic(0x98c).fixed(91, 1).mods(&[INTEGER_OP, INTEGER_TYPE])
+        .operands(&[OLD], &[BASE, added(64), OFFSET, DATA]),
+    shared_atomic(0x38d).mods(&[COMPARING_OP, INTEGER_TYPE]).syntax("d0 [] s3 s4")
+        .operands(&[OLD], &[BASE, NO_UREG, OFFSET, DATA, NEW]),
+    shared_atomic(0xf8c).fixed(91, 1).mods(&[field!(87: [Op::PopcInc] 11 ".POPC.INC.32")])
+        .syntax("d0 []").operands(&[OLD], &[BASE, ureg(64), OFFSET]),
+];
 
 #[rustfmt::skip]
 pub(super) const FORMS: &[Form] = &[
@@ -220,16 +249,14 @@ pub(super) const FORMS: &[Form] = &[
     atomic(Atomg, 0x3a3).mods(FLOAT_ATOMIC).operands(ATOMIC_RESULTS, BARE_ATOMIC),
     uniform_atomic(Atomg, 0x9a8).mods(UNIFORM_INTEGER_ATOMIC),
     uniform_atomic(Atomg, 0x9a3).mods(UNIFORM_FLOAT_ATOMIC),
-    atomic(Atomg, 0x3a9).mods(&[E, suffix!(".CAS", Op::Cas), EVICTION, INTEGER_TYPE, ORDER])
-        .syntax("d1 d0 [] s3 s4").operands(ATOMIC_RESULTS, COMPARING),
+    GLOBAL_COMPARISON,
     described_atomic(Atom, 0x98a).mods(INTEGER_ATOMIC),
     described_atomic(Atom, 0x9a2).mods(FLOAT_ATOMIC),
     atomic(Atom, 0x38a).mods(INTEGER_ATOMIC).operands(ATOMIC_RESULTS, BARE_ATOMIC),
     atomic(Atom, 0x3a2).mods(FLOAT_ATOMIC).operands(ATOMIC_RESULTS, BARE_ATOMIC),
     uniform_atomic(Atom, 0x98a).mods(UNIFORM_INTEGER_ATOMIC),
     uniform_atomic(Atom, 0x9a2).mods(UNIFORM_FLOAT_ATOMIC),
-    atomic(Atom, 0x38b).mods(&[E, COMPARING_OP, EVICTION, INTEGER_TYPE, ORDER])
-        .syntax("d1 d0 [] s3 s4").operands(ATOMIC_RESULTS, COMPARING),
+    GENERIC_COMPARISON,
     reduction(0x98e).mods(&[E, REDUCING_OP, EVICTION, INTEGER_TYPE, ORDER]),
     reduction(0x9a6).mods(FLOAT_ATOMIC),
     uniform_reduction(0x98e).mods(&[E, REDUCING_OP, EVICTION, INTEGER_TYPE, ORDER, undescribed(90)]),
@@ -258,20 +285,13 @@ pub(super) const FORMS: &[Form] = &[
         WHOLE_SYSTEM,
         undescribed(70),
     ]).only_if(legal_atomic),
-    shared_atomic(0x38c).mods(&[INTEGER_OP, INTEGER_TYPE])
-        .operands(&[OLD], &[BASE, NO_UREG, OFFSET, DATA]),
-    shared_atomic(0x98c).fixed(91, 1).mods(&[INTEGER_OP, INTEGER_TYPE])
-        .operands(&[OLD], &[BASE, added(64), OFFSET, DATA]),
-    shared_atomic(0x38d).mods(&[COMPARING_OP, INTEGER_TYPE]).syntax("d0 [] s3 s4")
-        .operands(&[OLD], &[BASE, NO_UREG, OFFSET, DATA, NEW]),
-    shared_atomic(0xf8c).fixed(91, 1).mods(&[field!(87: [Op::PopcInc] 11 ".POPC.INC.32")])
-        .syntax("d0 []").operands(&[OLD], &[BASE, ureg(64), OFFSET]),
+    SHARED_ATOMICS[0],
+    SHARED_ATOMICS[1],
+    SHARED_ATOMICS[2],
+    SHARED_ATOMICS[3],
 
-    form(Qspc, 0x3aa).syntax("d0 d1 []").operands(&[P, D.or(Operand::RZ)], &[BASE64, NO_UREG, OFFSET])
-        .mods(&[E, field!(73:
-            [Space::Global] 0 ".G", [Space::Local] 1 ".L", [Space::Shared] 2 ".S",
-            [Space::Cluster] 3 ".D",
-        )]),
+    form(Qspc, 0x3aa).syntax("d0 d1 []").operands(QUERIED, &[BASE64, NO_UREG, OFFSET])
+        .mods(&[E, SPACE]),
     form(Cctl, 0x98f).syntax("[]").operands(&[], &[BASE64, NO_UREG, LONG_OFFSET])
         .mods(&[E, field!(87:
             [CacheOp::PrefetchL1] 0 ".PF1", [CacheOp::PrefetchL2] 1 ".PF2",

@@ -3,10 +3,16 @@
 //! The forms of one opcode are adjacent, and the encoder takes the first that fits. Bits that a
 //! listing does not show are set as ptxas sets them. Operands are in the order that [`Opcode`]
 //! documents, and `syntax` gives the listing's.
+//!
+//! Another chip has Hopper's forms, less what [`differences`] takes away, and but for the opcodes
+//! that [`before_hopper`] or [`blackwell`] lays out anew.
 
 mod asynchronous;
+mod before_hopper;
+mod blackwell;
 mod control;
 mod convert;
+mod differences;
 mod float;
 mod integer;
 mod memory;
@@ -15,7 +21,8 @@ mod texture;
 
 use super::form::{Field, Form, Place, Slot, field, flag, slot};
 use crate::mods::{BoolOp, Ftz, Relu, Round, Sat};
-use crate::{Opcode, Operand};
+use crate::{Chip, Opcode, Operand};
+pub(super) use differences::takes;
 
 const PARTS: [&[Form]; 8] = [
     integer::FORMS,
@@ -28,11 +35,13 @@ const PARTS: [&[Form]; 8] = [
     texture::FORMS,
 ];
 
-static BY_OPCODE: [&[Form]; Opcode::ALL.len()] = {
-    let mut index: [&[Form]; Opcode::ALL.len()] = [&[]; Opcode::ALL.len()];
+type ByOpcode = [&'static [Form]; Opcode::ALL.len()];
+
+const fn by_opcode(parts: &[&'static [Form]]) -> ByOpcode {
+    let mut index: ByOpcode = [&[]; Opcode::ALL.len()];
     let mut part = 0;
-    while part < PARTS.len() {
-        let mut rest = PARTS[part];
+    while part < parts.len() {
+        let mut rest = parts[part];
         while let [first, ..] = rest {
             let opcode = first.opcode as usize;
             let mut count = 1;
@@ -44,59 +53,95 @@ static BY_OPCODE: [&[Form]; Opcode::ALL.len()] = {
         }
         part += 1;
     }
-    let mut opcode = 0;
-    while opcode < index.len() {
-        assert!(!index[opcode].is_empty(), "every opcode needs a form");
-        opcode += 1;
-    }
     index
-};
+}
 
-/// The forms of `opcode`: at least one.
+static HOPPER: ByOpcode = by_opcode(&PARTS);
+static BEFORE_HOPPER: ByOpcode = by_opcode(&[before_hopper::FORMS]);
+static BLACKWELL: ByOpcode = by_opcode(&[blackwell::FORMS]);
+
 #[inline]
-pub(super) fn forms(opcode: Opcode) -> &'static [Form] {
-    BY_OPCODE[opcode as usize]
+pub(super) fn hopper_forms(opcode: Opcode) -> &'static [Form] {
+    HOPPER[opcode as usize]
+}
+
+/// The forms of `opcode` that are not Hopper's.
+pub(super) fn foreign_forms(opcode: Opcode) -> impl Iterator<Item = &'static Form> {
+    BEFORE_HOPPER[opcode as usize].iter().chain(BLACKWELL[opcode as usize])
+}
+
+/// The forms of `opcode` on `chip`.
+#[inline]
+pub(super) fn forms(chip: Chip, opcode: Opcode) -> impl Iterator<Item = &'static Form> {
+    let rows = if chip == Chip::Sm90 { hopper_forms(opcode) } else { rows_elsewhere(chip, opcode) };
+    rows.iter().filter(move |form| form.is_on(chip))
+}
+
+fn rows_elsewhere(chip: Chip, opcode: Opcode) -> &'static [Form] {
+    let own = if chip.is_blackwell() { &BLACKWELL } else { &BEFORE_HOPPER }[opcode as usize];
+    match differences::has_opcode(chip, opcode) {
+        true if own.iter().any(|form| form.is_on(chip)) => own,
+        true => hopper_forms(opcode),
+        false => &[],
+    }
 }
 
 /// The low bits of a word, which neither a layout nor a modifier changes.
 const CODES: usize = 1 << 9;
 
 /// For each code, the opcodes that have a form with it, and whether any such form has a target.
-static BY_CODE: [([Option<Opcode>; 3], bool); CODES] = {
-    let mut index = [([None::<Opcode>; 3], false); CODES];
-    let mut opcode = 0;
-    while opcode < BY_OPCODE.len() {
-        let mut rest = BY_OPCODE[opcode];
+type ByCode = [([Option<Opcode>; 3], bool); CODES];
+
+const fn by_code(tables: &[&ByOpcode]) -> ByCode {
+    let mut index: ByCode = [([None; 3], false); CODES];
+    let mut row = 0;
+    while row < tables.len() * Opcode::ALL.len() {
+        let mut rest = tables[row / Opcode::ALL.len()][row % Opcode::ALL.len()];
         while let [form, later @ ..] = rest {
             let (opcodes, has_target) = &mut index[form.bits as usize % CODES];
             let mut free = 0;
-            while matches!(opcodes[free], Some(other) if other as usize != opcode) {
+            while matches!(opcodes[free], Some(other) if other as u8 != form.opcode as u8) {
                 free += 1;
             }
             opcodes[free] = Some(form.opcode);
             *has_target |= form.has_target();
             rest = later;
         }
-        opcode += 1;
+        row += 1;
     }
     index
-};
+}
+
+#[inline]
+fn with_code(chip: Chip, word: u128) -> &'static ([Option<Opcode>; 3], bool) {
+    static BY_CODE: [ByCode; 3] =
+        [by_code(&[&BEFORE_HOPPER, &HOPPER]), by_code(&[&HOPPER]), by_code(&[&BLACKWELL, &HOPPER])];
+    let family = usize::from(!chip.is_before_hopper()) + usize::from(chip.is_blackwell());
+    &BY_CODE[family][word as usize % CODES]
+}
 
 /// The forms that `word` may have.
 #[inline]
-pub(super) fn candidates(word: u128) -> impl Iterator<Item = &'static Form> {
-    BY_CODE[word as usize % CODES].0.iter().map_while(|opcode| opcode.map(forms)).flatten()
+pub(super) fn candidates(chip: Chip, word: u128) -> impl Iterator<Item = &'static Form> {
+    let opcodes = with_code(chip, word).0.iter();
+    opcodes.map_while(move |opcode| opcode.map(|opcode| forms(chip, opcode))).flatten()
 }
 
 #[inline]
-pub(super) fn has_target(word: u128) -> bool {
-    BY_CODE[word as usize % CODES].1
+pub(super) fn has_target(chip: Chip, word: u128) -> bool {
+    with_code(chip, word).1
 }
 
 #[cfg(test)]
-pub(super) fn all_forms() -> impl Iterator<Item = &'static Form> {
-    BY_OPCODE.iter().copied().flatten()
+pub(super) fn all_forms(chip: Chip) -> impl Iterator<Item = &'static Form> {
+    Opcode::ALL.iter().flat_map(move |&opcode| forms(chip, opcode))
 }
+
+/// The same operands in the uniform registers and predicates.
+macro_rules! uniform {
+    ($($slot:expr),*) => { &[$($slot.uniform()),*] };
+}
+use uniform;
 
 const fn reg(at: u8) -> Slot {
     slot(Place::Reg(at))

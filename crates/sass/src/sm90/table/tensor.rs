@@ -9,8 +9,8 @@ use super::*;
 use crate::Mods;
 use crate::Opcode::*;
 use crate::mods::{
-    ColumnTiles, DstType, EndsGroup, MmaShape as Shape, NegateA, NegateB, SecondType, Sparse,
-    SrcType, Transpose, TransposeA, TransposeB, Width,
+    ColumnTiles, DstType, EndsGroup, MmaShape as Shape, NegateA, NegateB, Nibbles, SecondType,
+    Sparse, SrcType, Transpose, TransposeA, TransposeB, Width,
 };
 use crate::sm90::form::{Choice, Span, UNLISTED_REUSE, form, suffix};
 
@@ -19,7 +19,8 @@ fn element_bits(mods: Mods) -> u16 {
     match mods.get() {
         SrcType::F16 | SrcType::Bf16 => 16,
         SrcType::Tf32 => 32,
-        SrcType::U8 | SrcType::S8 => 8,
+        SrcType::U8 | SrcType::S8 if mods.has(Nibbles) => 4,
+        SrcType::U8 | SrcType::S8 | SrcType::E4m3 | SrcType::E5m2 => 8,
         _ if mods.get::<Shape>().rows_and_depth().1 >= 128 => 1,
         _ => 64,
     }
@@ -45,25 +46,30 @@ const GROUP_C: Span = Span::Of(|mods| {
 });
 const QUAD: Span = Span::Of(|_| 4);
 
-const MD: &[Slot] = &[D.span(WARP_C)];
-const MA: Slot = A.span(WARP_A);
-const MB: Slot = reg(32).reuse(123).span(WARP_B);
-const MC: Slot = reg(64).span(WARP_C);
-const METADATA: Slot = reg(40);
-const SELECTOR: Slot = unsigned(48, 2);
+pub(super) const MD: &[Slot] = &[D.span(WARP_C)];
+pub(super) const MA: Slot = A.span(WARP_A);
+pub(super) const MB: Slot = reg(32).reuse(123).span(WARP_B);
+pub(super) const MC: Slot = reg(64).span(WARP_C);
+pub(super) const METADATA: Slot = reg(40);
+pub(super) const SELECTOR: Slot = unsigned(48, 2);
 
-const SPARSE: Field = field!(73: [Sparse] 1 ".SP");
-const RESULT_TYPE: Field = field!(76: [DstType::F16] 0 ".F16", [DstType::F32] 1 ".F32");
+pub(super) const SPARSE: Field = field!(73: [Sparse] 1 ".SP");
+pub(super) const RESULT_TYPE: Field = field!(76: [DstType::F16] 0 ".F16", [DstType::F32] 1 ".F32");
 const FACTOR_TYPE: Field =
     field!(82: [SrcType::F16] 0 "", [SrcType::Bf16] 1 ".BF16", [SrcType::Tf32] 2 ".TF32");
-const BYTE_A: Field = field!(76: [SrcType::U8] 0 ".U8", [SrcType::S8] 1 ".S8");
-const BYTE_B: Field = field!(78: [SecondType::U8] 0 ".U8", [SecondType::S8] 1 ".S8");
+pub(super) const BYTE_A: Field = field!(76: [SrcType::U8] 0 ".U8", [SrcType::S8] 1 ".S8");
+pub(super) const BYTE_B: Field = field!(78: [SecondType::U8] 0 ".U8", [SecondType::S8] 1 ".S8");
 const AND_POPC: Field = field!(78: [] 5 ".AND.POPC");
-const ROW_COL: &str = "d0 s0.ROW s1.COL s2";
+pub(super) const ROW_COL: &str = "d0 s0.ROW s1.COL s2";
 const MATRICES: &[Field] = &[
     field!(78: [] 0 ".16.M88", [Transpose] 1 ".16.MT88"),
     field!(72: [Width::B32] 0 "", [Width::B64] 1 ".2", [Width::B128] 2 ".4"),
 ];
+
+pub(super) const BIT_SHAPE: Field = field!(75: [Shape::M8n8k128] 0 ".88128", [Shape::M16n8k128] 1 ".168128", [Shape::M16n8k256] 2 ".168256");
+
+pub(super) const DOUBLE_SOURCES: &[Slot] =
+    &[MA.neg(72).abs(73), MB.neg(63).abs(62), MC.neg(75).abs(74)];
 
 fn legal_result(mods: Mods) -> bool {
     mods.has(DstType::F32) || mods.has(SrcType::F16)
@@ -155,12 +161,15 @@ const DENSE: &str = "d0 s0 gdesc[s1]m1m2m3m4 s2 s3 m0";
 const WITH_METADATA: &str = "d0 s0 gdesc[s1]m1m2m3m4 s2 s3 s4 s5 m0";
 
 #[rustfmt::skip]
-pub(super) const FORMS: &[Form] = &[
+pub(super) const DENSE_HMMA: Form =
     form(Hmma, 0x23c).only_if(legal_hmma).operands(MD, &[MA.neg(72), MB.neg(63), MC]).mods(&[
         field!(75: [Shape::M16n8k8] 0 ".1688", [Shape::M16n8k16] 1 ".16816", [Shape::M16n8k4] 8 ".1684"),
         RESULT_TYPE,
         FACTOR_TYPE,
-    ]),
+    ]);
+
+#[rustfmt::skip]
+pub(super) const SPARSE_HMMA: Form =
     form(Hmma, 0x23c).only_if(legal_hmma)
         .operands(MD, &[MA.neg(72), MB.neg(63), MC, METADATA.reuse(UNLISTED_REUSE), SELECTOR])
         .mods(&[
@@ -168,13 +177,19 @@ pub(super) const FORMS: &[Form] = &[
             field!(75: [Shape::M16n8k8] 0 ".1688", [Shape::M16n8k16] 1 ".16816", [Shape::M16n8k32] 9 ".16832"),
             RESULT_TYPE,
             FACTOR_TYPE,
-        ]),
+        ]);
+
+#[rustfmt::skip]
+pub(super) const DENSE_IMMA: Form =
     form(Imma, 0x237).fixed(74, 1).syntax(ROW_COL).operands(MD, &[MA, MB, MC]).mods(&[
         field!(75: [Shape::M8n8k16] 0 ".8816", [Shape::M16n8k16] 0x800 ".16816", [Shape::M16n8k32] 0x801 ".16832"),
         BYTE_A,
         BYTE_B,
         SAT.at(82),
-    ]),
+    ]);
+
+#[rustfmt::skip]
+pub(super) const SPARSE_IMMA: Form =
     form(Imma, 0x237).fixed(74, 1).syntax("d0 s0.ROW s1.COL s2 s3 s4")
         .operands(MD, &[MA, MB, MC, METADATA.reuse(UNLISTED_REUSE), SELECTOR])
         .mods(&[
@@ -183,12 +198,34 @@ pub(super) const FORMS: &[Form] = &[
             BYTE_A,
             BYTE_B,
             SAT.at(82),
-        ]),
+        ]);
+
+/// Hopper has no `Qmma`, but the chips before and after it do.
+#[rustfmt::skip]
+pub(super) const DENSE_QMMA: Form =
+    form(Qmma, 0x27a).fixed(74, 1).operands(MD, &[MA, MB, MC]).mods(&[
+        field!(75: [Shape::M16n8k16] 0 ".16816", [Shape::M16n8k32] 1 ".16832"),
+        RESULT_TYPE.at(77), FP8_A.at(78), FP8_B.at(79),
+    ]);
+
+#[rustfmt::skip]
+pub(super) const SPARSE_QMMA: Form =
+    form(Qmma, 0x27a).fixed(74, 1).operands(MD, &[MA, MB, MC, METADATA, SELECTOR]).mods(&[
+        SPARSE.at(80), field!(76: [Shape::M16n8k64] 1 ".16864"),
+        RESULT_TYPE.at(77), FP8_A.at(78), FP8_B.at(79),
+    ]);
+
+#[rustfmt::skip]
+pub(super) const FORMS: &[Form] = &[
+    DENSE_HMMA,
+    SPARSE_HMMA,
+    DENSE_IMMA,
+    SPARSE_IMMA,
     form(Bmma, 0x23d).fixed(74, 1).syntax(ROW_COL).operands(MD, &[MA.reuse(0), MB.reuse(0), MC]).mods(&[
-        field!(75: [Shape::M8n8k128] 0 ".88128", [Shape::M16n8k128] 1 ".168128", [Shape::M16n8k256] 2 ".168256"),
+        BIT_SHAPE,
         AND_POPC,
     ]),
-    form(Dmma, 0x23f).operands(MD, &[MA.neg(72).abs(73), MB.neg(63).abs(62), MC.neg(75).abs(74)]).mods(&[
+    form(Dmma, 0x23f).operands(MD, DOUBLE_SOURCES).mods(&[
         field!(76:
             [Shape::M8n8k4] 0 ".8x8x4", [Shape::M16n8k4] 1 ".16x8x4",
             [Shape::M16n8k8] 2 ".16x8x8", [Shape::M16n8k16] 3 ".16x8x16",

@@ -7,10 +7,22 @@ use super::decode::decode_as;
 use super::table::all_forms;
 use super::{Decoded, accepts, can_reuse, decode, dst_width, encode, parse, print, src_width};
 use crate::mods::{Compare, Extended, Ftz, Lut, Order, Round, Scope, Signed, Width};
-use crate::{Control, DecodeError, Instruction, Mods, Opcode, Operand, OperandKind, ParseError};
+use crate::{
+    Chip, Control, DecodeError, Instruction, Mods, Opcode, Operand, OperandKind, ParseError,
+};
 use samples::instances;
 
 const R: fn(u8) -> Operand = Operand::reg;
+
+/// Instances of each chip's forms: `count` of Hopper's, and fewer of the others', which share most.
+fn on_every_chip(count: usize) -> impl Iterator<Item = (Chip, Instruction, u128)> {
+    Chip::ALL.into_iter().flat_map(move |chip| {
+        let count = if chip == Chip::Sm90 { count } else { count.div_ceil(5) };
+        instances(chip, count)
+            .into_iter()
+            .map(move |(_, instruction, word)| (chip, instruction, word))
+    })
+}
 
 fn refusal(opcode: Opcode, mods: Mods, dsts: &[Operand], srcs: &[Operand]) -> String {
     encode(&Instruction::new(opcode, mods, dsts, srcs)).unwrap_err().to_string()
@@ -32,26 +44,30 @@ fn recorded_words_round_trip_and_print() {
 
 #[test]
 fn every_form_round_trips() {
-    for (_, instruction, word) in instances(100) {
-        let mut decoded = decode(word).unwrap();
+    for (chip, instruction, word) in on_every_chip(100) {
+        let mut decoded = chip.decode(word).unwrap();
         // These two scopes share a code.
         if instruction.mods.has(Order::Strong) && decoded.mods.with(Scope::Sm) == instruction.mods {
             decoded.mods = instruction.mods;
         }
         assert_eq!(decoded, instruction);
-        assert_eq!(encode(&instruction), Ok(word), "an earlier form takes {instruction:?}");
+        assert_eq!(
+            chip.encode(&instruction),
+            Ok(word),
+            "an earlier form of {chip} takes {instruction:?}"
+        );
     }
 }
 
 #[test]
 fn every_form_parses_from_its_exact_text() {
-    for (_, instruction, word) in instances(100) {
-        let (decoded, mut text) = (Decoded::new(word).unwrap(), String::new());
+    for (chip, instruction, word) in on_every_chip(100) {
+        let (decoded, mut text) = (Decoded::new(chip, word).unwrap(), String::new());
         decoded.write_guard(&mut text);
         decoded.write_exact(&mut text, 0x1000, None);
         let control = instruction.control.to_string().parse().unwrap();
-        let parsed = parse(&text, 0x1000, control, &|_| None);
-        assert_eq!(parsed.map(|parsed| encode(&parsed)), Ok(Ok(word)), "{text}");
+        let parsed = chip.parse(&text, 0x1000, control, &|_| None);
+        assert_eq!(parsed.map(|parsed| chip.encode(&parsed)), Ok(Ok(word)), "{chip}: {text}");
     }
 }
 
@@ -102,15 +118,15 @@ fn the_parser_says_what_is_wrong_and_where() {
 
 #[test]
 fn no_two_forms_explain_one_word() {
-    for (_, instruction, word) in instances(100) {
-        let explaining = all_forms().filter(|form| decode_as(form, word).is_ok()).count();
+    for (chip, instruction, word) in on_every_chip(100) {
+        let explaining = all_forms(chip).filter(|form| decode_as(chip, form, word).is_ok()).count();
         assert_eq!(explaining, 1, "{instruction:?}");
     }
 }
 
 #[test]
 fn the_fields_of_a_form_share_no_bits() {
-    for form in all_forms() {
+    for form in Chip::ALL.into_iter().flat_map(all_forms) {
         let (mut mods, mut word) = (0, form.bits);
         for field in form.fields {
             let bits = u128::from(field.code_mask) << field.at;
@@ -122,9 +138,9 @@ fn the_fields_of_a_form_share_no_bits() {
 
 #[test]
 fn no_bit_of_a_word_is_ignored() {
-    for (_, instruction, word) in instances(3) {
+    for (chip, instruction, word) in on_every_chip(3) {
         for bit in 0..128 {
-            let other = decode(word ^ 1 << bit);
+            let other = chip.decode(word ^ 1 << bit);
             assert_ne!(other.as_ref(), Ok(&instruction), "bit {bit}");
         }
     }
@@ -136,7 +152,7 @@ fn no_bit_of_a_word_is_ignored() {
 
 #[test]
 fn legality_covers_what_encodes() {
-    for (form, instruction, _) in instances(50) {
+    for (form, instruction, _) in instances(Chip::Sm90, 50) {
         let Instruction { opcode, mods, .. } = instruction;
         for (index, (source, slot)) in instruction.srcs.iter().zip(form.srcs).enumerate() {
             let accepts = accepts(opcode, mods, index);
@@ -207,6 +223,27 @@ fn illegal_instructions_are_refused_with_the_cause() {
     let mut nop = Instruction::new(Opcode::Nop, none, &[], &[]);
     (nop.control.keep_warp, nop.control.stall) = (true, 12);
     assert!(encode(&nop).unwrap_err().to_string().contains("stall of 1 to 11"));
+}
+
+#[test]
+fn a_chip_refuses_what_it_lacks() {
+    let parsed = |chip: Chip, text| chip.parse(text, 0, Control::default(), &|_| None);
+    for (text, with, without) in [
+        ("REDUX.SUM UR4, R2", Chip::Sm80, Chip::Sm75),
+        ("FMNMX.NAN R0, R1, R2, PT", Chip::Sm80, Chip::Sm75),
+        ("LDS R0, [R1.X4]", Chip::Sm89, Chip::Sm90),
+        ("MOV R0, UR70", Chip::Sm100, Chip::Sm90),
+        ("MOV R0, c[0x0][0x0]", Chip::Sm90, Chip::Sm100),
+        ("LDG.E R0, default[UR4][R2.64]", Chip::Sm86, Chip::Sm90),
+    ] {
+        let instruction = parsed(with, text).unwrap();
+        assert!(parsed(without, text).is_err(), "{text}");
+        let word = with.encode(&instruction).unwrap();
+        assert_ne!(
+            without.decode(word).map(|i| without.print(&i, 0)),
+            Ok(with.print(&instruction, 0))
+        );
+    }
 }
 
 #[test]

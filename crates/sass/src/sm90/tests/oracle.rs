@@ -10,8 +10,8 @@ use std::{env, fs};
 
 use super::samples::instances;
 use crate::sm90::timing::{self, Pipe, Read};
-use crate::sm90::{decode, dst_width, encode, print, src_width};
-use crate::{Instruction, Operand, OperandKind, RZ};
+use crate::sm90::{decode, dst_width, src_width};
+use crate::{Chip, Instruction, Operand, OperandKind, RZ};
 
 const NOP: u128 = 0x000f_c000_0000_0000_0000_0000_0000_7918;
 
@@ -27,7 +27,7 @@ fn folder(variable: &str, test: &str) -> Option<PathBuf> {
 }
 
 /// nvdisasm's text for each word, or nothing where it refuses one.
-fn disassemble(tools: &Path, words: &[u128]) -> Vec<Option<String>> {
+fn disassemble(tools: &Path, chip: Chip, words: &[u128]) -> Vec<Option<String>> {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut refused = vec![false; words.len()];
     // One bad word empties the listing, so those named are replaced and it is run again.
@@ -35,7 +35,8 @@ fn disassemble(tools: &Path, words: &[u128]) -> Vec<Option<String>> {
         let kept = words.iter().zip(&refused).map(|(&word, &bad)| if bad { NOP } else { word });
         fs::write(&file, kept.flat_map(u128::to_le_bytes).collect::<Vec<_>>()).unwrap();
         let mut nvdisasm = Command::new(tools.join("nvdisasm"));
-        let output = nvdisasm.args(["-b", "SM90", "-raw"]).arg(file.path()).output().unwrap();
+        let name = format!("SM{}{}", chip.number(), if chip.is_blackwell() { "a" } else { "" });
+        let output = nvdisasm.args(["-b", &name, "-raw"]).arg(file.path()).output().unwrap();
         if output.status.success() {
             let mut texts = vec![None; words.len()];
             for (address, text, _) in
@@ -79,13 +80,13 @@ fn words_of(listing: &str) -> Vec<u128> {
 }
 
 /// Fails unless every word decodes, encodes to itself and prints as nvdisasm prints it.
-fn check(tools: &Path, words: &[u128]) {
+fn check(tools: &Path, chip: Chip, words: &[u128]) {
     assert!(!words.is_empty());
     let mut faults = BTreeMap::<u128, Vec<String>>::new();
-    for (index, (&word, theirs)) in words.iter().zip(disassemble(tools, words)).enumerate() {
-        let ours = match decode(word) {
-            Ok(instruction) if encode(&instruction) == Ok(word) => {
-                print(&instruction, index as u64 * 16)
+    for (index, (&word, theirs)) in words.iter().zip(disassemble(tools, chip, words)).enumerate() {
+        let ours = match chip.decode(word) {
+            Ok(instruction) if chip.encode(&instruction) == Ok(word) => {
+                chip.print(&instruction, index as u64 * 16)
             }
             Ok(instruction) => format!("{:?} encodes to another word", instruction.opcode),
             Err(error) => error.to_string(),
@@ -98,7 +99,11 @@ fn check(tools: &Path, words: &[u128]) {
     let examples = faults
         .values()
         .map(|list| format!("{} x {}", list.len(), list[..list.len().min(4)].join("\n    ")));
-    assert!(faults.is_empty(), "ours <> nvdisasm's:\n{}", examples.collect::<Vec<_>>().join("\n"));
+    assert!(
+        faults.is_empty(),
+        "ours <> nvdisasm's on {chip}:\n{}",
+        examples.collect::<Vec<_>>().join("\n")
+    );
 }
 
 #[test]
@@ -106,9 +111,10 @@ fn random_instances_match_nvdisasm() {
     let Some(tools) = folder("WARPSMITH_CUDA_BIN", "random instances against nvdisasm") else {
         return;
     };
-    let words: Vec<_> =
-        instances(300).iter().map(|(_, instruction, _)| encode(instruction).unwrap()).collect();
-    check(&tools, &words);
+    for chip in Chip::ALL {
+        let instances = instances(chip, if chip == Chip::Sm90 { 300 } else { 40 });
+        check(&tools, chip, &instances.iter().map(|&(_, _, word)| word).collect::<Vec<_>>());
+    }
 }
 
 /// The words of each of the judge's cases.
@@ -153,7 +159,7 @@ fn ptxas_agrees_on_words_and_latencies() {
     let Some(tools) = folder("WARPSMITH_CUDA_BIN", test) else { return };
     let Some(shared) = folder("WARPSMITH_SHARED", test) else { return };
     let cases = judge_cases(&tools, &shared);
-    check(&tools, &cases.concat());
+    check(&tools, Chip::Sm90, &cases.concat());
 
     let mut gaps = HashMap::new();
     cases.iter().for_each(|words| measure_gaps(words, &mut gaps));

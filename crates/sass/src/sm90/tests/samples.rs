@@ -4,13 +4,13 @@ use crate::sm90::alignment;
 use crate::sm90::encode::encode_as;
 use crate::sm90::form::{Form, Place, Slot, layout};
 use crate::sm90::table::all_forms;
-use crate::{Control, Instruction, Mods, Operand, OperandKind, RZ, SpecialReg, URZ};
+use crate::{Chip, Control, Instruction, Mods, Operand, OperandKind, RZ, SpecialReg, URZ};
 
-pub struct Random(fastrand::Rng);
+pub struct Random(fastrand::Rng, Chip);
 
 impl Random {
-    pub fn new() -> Self {
-        Self(fastrand::Rng::with_seed(90))
+    pub fn new(chip: Chip) -> Self {
+        Self(fastrand::Rng::with_seed(90), chip)
     }
 
     fn one_in(&mut self, count: u8) -> bool {
@@ -33,14 +33,15 @@ impl Random {
         }
     }
 
-    fn register(&mut self, span: u8, zero: u8) -> u8 {
-        let (step, span) = (alignment(span), span.min(zero));
-        if self.one_in(5) { zero } else { self.0.u8(..=(zero - span) / step) * step }
+    fn register(&mut self, span: u8, zero: u8, count: u8) -> u8 {
+        let (step, span) = (alignment(span), span.min(count));
+        if self.one_in(5) { zero } else { self.0.u8(..=(count - span) / step) * step }
     }
 
     fn operand(&mut self, slot: &Slot, mods: Mods, layout: u8) -> Operand {
         let span = slot.span.registers(mods);
-        let (reg, ureg) = (self.register(span, RZ), self.register(span, URZ));
+        let reg = self.register(span, RZ, RZ);
+        let ureg = self.register(span, URZ, self.1.uniform_registers());
         let (word, small) = (self.word(), self.0.u8(..8));
         let constant =
             Operand::constant(small, word as u16 & !(4 * u16::from(alignment(span)) - 1));
@@ -54,8 +55,10 @@ impl Random {
             (Place::Pred(_) | Place::AnyPred(_), _) => Operand::pred(small),
             (Place::UPred(_) | Place::InvertedUPred(_), _) => Operand::upred(small),
             (Place::Barrier(_), _) => Operand::barrier(self.0.u8(..16)),
-            (Place::Unsigned { bits, .. }, _) => Operand::imm(word % (1 << bits)),
-            (Place::Signed { bits, .. }, _) => Operand::imm((word as i32 >> (32 - bits)) as u32),
+            (Place::Unsigned { bits, .. }, _) => Operand::imm(word & u32::MAX >> (32 - bits)),
+            (Place::Signed { bits, .. }, _) => {
+                Operand::imm((word as i32 >> 32u8.saturating_sub(bits)) as u32)
+            }
             (Place::Scoreboard(_), _) => Operand::imm(word % 6),
             (Place::Scoreboards, _) => Operand::imm(word % 64),
             (Place::Special, _) => {
@@ -63,7 +66,7 @@ impl Random {
                     (0..256).filter(|&n| SpecialReg::name_of(n).is_some()).collect();
                 Operand::imm(self.pick(&known))
             }
-            (Place::Const, _) => constant,
+            (Place::Const | Place::LongConst, _) => constant,
             (Place::SplitTarget | Place::Target { .. }, _) => {
                 Operand::target(i64::from(word as i32 >> 8) * 16)
             }
@@ -121,15 +124,21 @@ impl Random {
 }
 
 /// `count` legal instances of every form, each with its form and its word in that form.
-pub fn instances(count: usize) -> Vec<(&'static Form, Instruction, u128)> {
-    let mut random = Random::new();
+pub fn instances(chip: Chip, count: usize) -> Vec<(&'static Form, Instruction, u128)> {
+    let mut random = Random::new(chip);
     let mut all = Vec::new();
-    for form in all_forms() {
+    for form in all_forms(chip) {
         let attempts = (0..count * 100).map(|_| random.attempt(form));
-        let legal = attempts.filter_map(|i| encode_as(form, &i).ok().map(|word| (form, i, word)));
+        let legal =
+            attempts.filter_map(|i| encode_as(chip, form, &i).ok().map(|word| (form, i, word)));
         let before = all.len();
         all.extend(legal.take(count));
-        assert_eq!(all.len() - before, count, "{:?} has too few legal instances", form.opcode);
+        assert_eq!(
+            all.len() - before,
+            count,
+            "{:?} has too few legal instances on {chip}",
+            form.opcode
+        );
     }
     all
 }

@@ -67,7 +67,7 @@ pub fn all(job: &Job, out: &mut Output) -> Result<(), Stop> {
     if !unmet.listings.is_empty() {
         let names: Vec<_> = unmet.listings.iter().map(Arch::to_string).collect();
         let message =
-            format!("Only sm_90 and sm_90a can be disassembled, not {}", names.join(", "));
+            format!("Only {} can be disassembled, not {}", listing::KNOWN, names.join(", "));
         if !unmet.has_listed {
             return Err(message.into());
         }
@@ -119,15 +119,16 @@ fn cubin(
             Dump::Ptx => {}
             Dump::Elf => sections::all(&cubin, out)?,
             Dump::Resources => resources(&cubin, &functions, out)?,
-            Dump::Sass if cubin.arch.number != code::KNOWN => {
-                unmet.listings.insert(cubin.arch);
-            }
             Dump::Sass => {
+                let Ok(chip) = listing::chip_of(&cubin) else {
+                    unmet.listings.insert(cubin.arch);
+                    continue;
+                };
                 let mut order: Vec<_> = functions.iter().collect();
                 if request.sorts_functions {
                     order.sort_by_key(|function| function.name);
                 }
-                code::listing(&cubin, &order, out)?;
+                code::listing(chip, &cubin, &order, out)?;
                 unmet.has_listed = true;
             }
             Dump::Symbols => symbols(&cubin, out)?,

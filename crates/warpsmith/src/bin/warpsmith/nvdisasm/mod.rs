@@ -9,7 +9,7 @@ use std::path::Path;
 
 use cubin::raw::Cubin;
 use fatbin::{Arch, Format, Kind};
-use listing::{Dump, KNOWN_ARCH, Listing};
+use listing::{Chip, Dump, KNOWN, Listing};
 
 use crate::binaries::{self, File, Output, Stop};
 use crate::{arguments, complain, print};
@@ -43,17 +43,19 @@ fn show(request: &Request, path: &Path, out: &mut Output) -> Result<(), Stop> {
     let binary = file.device_code()?;
     let is_cubin = binary.format == Format::Cubin;
     let cubins: Vec<_> = binary.images().filter(|image| image.kind == Kind::Cubin).collect();
-    if !cubins.iter().any(|image| image.arch.number == KNOWN_ARCH) {
+    if !cubins.iter().any(|image| Chip::from_number(image.arch.number).is_some()) {
         let others: BTreeSet<_> = cubins.iter().map(|image| image.arch.to_string()).collect();
         return Err(Stop::Failed(file.blame(match Vec::from_iter(others).join(", ") {
             none if none.is_empty() => {
                 "it holds no cubin; for bare instructions, use -b SM90".into()
             }
-            others => format!("the code is for {others}; only sm_90 and sm_90a are known"),
+            others => format!("the code is for {others}; only {KNOWN} are known"),
         })));
     }
     let mut unmatched: HashSet<_> = request.functions.iter().collect();
-    for (number, image) in (1..).zip(cubins).filter(|(_, image)| image.arch.number == KNOWN_ARCH) {
+    for (number, image) in
+        (1..).zip(cubins).filter(|(_, image)| Chip::from_number(image.arch.number).is_some())
+    {
         let blame = |error: &dyn std::fmt::Display| match is_cubin {
             true => file.blame(error),
             false => file.blame(format!("in cubin {number}, {error}")),
@@ -106,9 +108,8 @@ fn symbols_for<'a>(cubin: &'a Cubin, wanted: &'a str) -> impl Iterator<Item = u3
 }
 
 fn bare(request: &Request, file: &File, arch: Arch, out: &mut Output) -> Result<(), Stop> {
-    if arch.number != KNOWN_ARCH {
-        return Err(format!("{arch} is not known; only SM90 and SM90a are").into());
-    }
+    let number = arch.number;
+    let chip = Chip::from_number(number).ok_or(format!("{arch} is not known; only {KNOWN} are"))?;
     if request.wants_graph || request.options.life_ranges.is_some() {
         return Err(
             String::from("graphs and life ranges need a cubin, not bare instructions").into()
@@ -118,9 +119,10 @@ fn bare(request: &Request, file: &File, arch: Arch, out: &mut Output) -> Result<
         return Err(file.blame("it ends inside an instruction, each of which has 16 bytes").into());
     }
     let exact = if arch.suffix() == "a" { " EF_CUDA_ACCELERATORS" } else { "" };
-    let flags =
-        format!("EF_CUDA_64BIT_ADDRESS{exact} EF_CUDA_SM90 EF_CUDA_VIRTUAL_SM(EF_CUDA_SM90)");
+    let flags = format!(
+        "EF_CUDA_64BIT_ADDRESS{exact} EF_CUDA_SM{number} EF_CUDA_VIRTUAL_SM(EF_CUDA_SM{number})"
+    );
     // NVIDIA's tool says it twice.
     out.write_all(format!("\t.headerflags\t@\"{flags}\"\n").repeat(2).as_bytes())?;
-    Ok(Dump::new([file.bytes()], request.base_address, &request.options).write(0, out)?)
+    Ok(Dump::new(chip, [file.bytes()], request.base_address, &request.options).write(0, out)?)
 }

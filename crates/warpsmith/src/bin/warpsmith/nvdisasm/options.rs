@@ -52,7 +52,7 @@ const TABLE: &[Spec<Action>] = table! {
     "print-instr-offsets-cfg" "poff" "" "Show offsets in the graph." => Set(|r| r.graph.offsets = true);
     "separate-functions" "sf" "" "Put blank lines between functions." => Set(|r| r.options.separate_functions = true);
     "sort-sections" "sort" "" "List the sections by name." => Set(|r| r.options.sort_sections = true);
-    "binary" "b" "SM90|SM90a" "The input is bare instructions." => Action::Binary;
+    "binary" "b" "SMxx" "The input is bare instructions, as for SM80 or SM90a." => Action::Binary;
     "base-address" "base" "ADDRESS" "Where bare instructions start." => Action::Base;
     "options-file" "optf" "FILE,..." "Read more options from files." => Set(|_| {});
     "help" "h" "" => Set(|r| r.wants_help = true);
@@ -109,7 +109,7 @@ pub fn names() -> impl Iterator<Item = clap::Arg> {
 pub fn help() -> String {
     let options: String = TABLE.iter().map(arguments::describe).collect();
     format!(
-        "Shows the machine code for sm_90 in a cubin, a fatbin, an object, a library or a program.\n\n\
+        "Shows the machine code in a cubin, a fatbin, an object, a library or a program.\n\n\
          Usage: warpsmith nvdisasm [options] FILE\n\n\
          Example:\n  warpsmith nvdisasm -c -ctrl kernel.cubin\n\nOptions:\n{options}"
     )

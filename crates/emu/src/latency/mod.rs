@@ -4,10 +4,14 @@
 //! Each is the smallest gap that ptxas 13.0 leaves between two such instructions in the judge's
 //! kernels and in library code; a pair that never occurs there takes the figure of its nearest
 //! relative. They show what is safe, not what the silicon needs.
+//!
+//! Ampere and Ada have Hopper's figures, but for a few. Turing has its own.
 
-use sass::mods::{MmaShape, Sparse};
+mod turing;
+
+use sass::mods::{Blocking, MmaShape, Sparse};
 use sass::sm90::effects::is_warpgroup_product;
-use sass::{Control, Instruction, Opcode, Operand, OperandKind};
+use sass::{Chip, Control, Instruction, Opcode, Operand, OperandKind};
 
 use crate::registers::{Register, RegisterSet};
 
@@ -61,6 +65,9 @@ pub enum Queue {
     Bulk,
     /// The other `SYNCS`.
     Mbarrier,
+    /// See [`redirection`].
+    Double,
+    Tensor,
     Other,
 }
 
@@ -72,7 +79,7 @@ impl Queue {
         match self {
             Self::Memory | Self::Shared | Self::Constant => Some(Self::Memory),
             Self::Transcendental | Self::Reduction | Self::DoubleTensor => Some(self),
-            Self::Bulk | Self::Mbarrier | Self::Texture => Some(self),
+            Self::Bulk | Self::Mbarrier | Self::Texture | Self::Double | Self::Tensor => Some(self),
             Self::SpecialRegister | Self::Barrier | Self::Other => None,
         }
     }
@@ -82,6 +89,7 @@ impl Queue {
         match self {
             Self::Shared | Self::Transcendental | Self::Reduction | Self::Texture => Some(self),
             Self::DoubleTensor | Self::Mbarrier | Self::SpecialRegister => Some(self),
+            Self::Double | Self::Tensor => Some(self),
             Self::Memory | Self::Constant | Self::Barrier => None,
             Self::Bulk | Self::Other => None,
         }
@@ -99,10 +107,30 @@ pub enum Unit {
     Variable(Queue),
 }
 
-pub fn unit(instruction: &Instruction) -> Unit {
+impl Unit {
+    pub fn queue(self) -> Option<Queue> {
+        if let Self::Variable(queue) = self { Some(queue) } else { None }
+    }
+}
+
+/// The queue of an instruction that takes its fixed latency only on some chips of its family. Within
+/// the queue that latency is enough; all else must also wait for a scoreboard.
+pub fn redirection(chip: Chip, opcode: Opcode) -> Option<Queue> {
+    use Opcode::*;
+    match opcode {
+        Dadd | Dmul | Dfma | Dsetp | Dmma if chip.is_before_hopper() => Some(Queue::Double),
+        Hmma | Imma | Bmma | Hmma884 if chip == Chip::Sm75 => Some(Queue::Tensor),
+        _ => None,
+    }
+}
+
+pub fn unit(chip: Chip, instruction: &Instruction) -> Unit {
     use Opcode::*;
     use Unit::{Fixed, Variable};
     match instruction.opcode {
+        R2ur if chip.is_before_hopper() => Variable(Queue::Reduction),
+        Qspc if chip.is_before_hopper() => Variable(Queue::Shared),
+        Dmma if chip.is_before_hopper() => Fixed(Pipe::Tensor),
         Iadd3 | Lea | Lop3 | Plop3 | Plop3Sign | Shf | Prmt | Sel | Fsel | Mov | Isetp | Vimnmx
         | Imnmx | Vimnmx3 | Viaddmnmx | Iabs | Vabsdiff | Vabsdiff4 | Sgxt | Bmsk | P2r | R2p
         | Fsetp | Fset | Fmnmx | I2fp | F2fp | F2ip | I2i | I2ip | Cs2r | Lepc | Rpcmov => {
@@ -112,7 +140,7 @@ pub fn unit(instruction: &Instruction) -> Unit {
         ImadWide | ImadHi => Fixed(Pipe::Wide),
         Hadd2 | Hadd2F32 | Hmul2 | Hfma2 | Hmnmx2 | Vhmnmx | Hset2 | Hsetp2 => Fixed(Pipe::Half),
         Dadd | Dmul | Dfma | Dsetp | Hfma2Mma => Fixed(Pipe::Double),
-        Hmma | Imma | Bmma => Fixed(Pipe::Tensor),
+        Hmma | Imma | Bmma | Qmma | Hmma884 => Fixed(Pipe::Tensor),
         Hgmma | Qgmma | Igmma | Bgmma | WarpgroupArrive | WarpgroupDepbar => Fixed(Pipe::Warpgroup),
         Vote => Fixed(Pipe::Vote),
         Uiadd3 | Uimad | UimadWide | Ulea | Ulop3 | Uplop3 | Ushf | Uprmt | Usel | Uisetp
@@ -143,7 +171,15 @@ pub fn unit(instruction: &Instruction) -> Unit {
         Getlmembase | Setlmembase | Usetshmsz | S2r | B2r | Match | Bmov | Fence | Usetmaxreg => {
             Variable(Queue::Other)
         }
+        sass::blackwell_opcodes!() => Variable(Queue::Other),
     }
+}
+
+/// Whether the warp goes on from `instruction` only once all in `queue` have read their sources.
+pub fn outwaits_reads(instruction: &Instruction, queue: Queue) -> bool {
+    instruction.opcode == Opcode::Bar
+        && instruction.mods.has(Blocking)
+        && queue.read_order() == Some(Queue::Memory)
 }
 
 /// The results that are there once the sources are read: whether a generic atomic was possible.
@@ -176,6 +212,7 @@ pub fn stall(control: Control) -> u64 {
 pub fn longest(pipe: Pipe) -> u64 {
     match pipe {
         Pipe::Tensor => 24,
+        Pipe::Double => 15,
         _ => 14,
     }
 }
@@ -183,11 +220,16 @@ pub fn longest(pipe: Pipe) -> u64 {
 /// An instruction at one end of a dependence.
 #[derive(Clone, Copy)]
 pub struct End<'a> {
+    pub chip: Chip,
     pub instruction: &'a Instruction,
     pub unit: Unit,
 }
 
-impl End<'_> {
+impl<'a> End<'a> {
+    pub fn new(chip: Chip, instruction: &'a Instruction) -> Self {
+        Self { chip, instruction, unit: unit(chip, instruction) }
+    }
+
     fn is(&self, pipe: Pipe) -> bool {
         self.unit == Unit::Fixed(pipe)
     }
@@ -206,6 +248,7 @@ impl End<'_> {
     /// From a tensor core's issue until the ALU may use its result.
     fn tensor_latency(&self) -> u64 {
         match self.instruction.mods.get::<MmaShape>().rows_and_depth() {
+            _ if self.chip == Chip::Sm75 => turing::tensor_latency(self.instruction.opcode),
             (8, _) => 13,
             _ if self.has_two_passes() => 24,
             _ => 16,
@@ -221,6 +264,7 @@ fn names(operand: Option<&Operand>, register: u8) -> bool {
 pub fn between(first: End<'_>, second: End<'_>) -> u64 {
     let (opcode, next) = (first.instruction.opcode, second.instruction.opcode);
     match opcode {
+        _ if first.chip.is_before_hopper() => 1,
         _ if first.is(Pipe::Tensor) && second.is(Pipe::Tensor) => {
             4 + 2
                 * (u64::from(first.has_two_passes())
@@ -244,13 +288,17 @@ pub fn before_condition(producer: End<'_>, register: Register) -> u64 {
     match register {
         Register::UniformPredicate(_) if producer.is(Pipe::Voteu) => 5,
         Register::UniformPredicate(_) => 11,
+        _ if producer.chip == Chip::Sm75 => turing::early_predicate(producer),
         _ => EARLY_PREDICATE + u64::from(producer.is(Pipe::Double)),
     }
 }
 
 /// From a write to a use as a source.
 pub fn before_read(producer: End<'_>, consumer: End<'_>, register: Register) -> u64 {
+    let is_turing = producer.chip == Chip::Sm75;
     match register {
+        Register::General(number) if is_turing => turing::general(producer, consumer, number),
+        Register::Predicate(_) if is_turing => turing::predicate(producer, consumer),
         Register::General(number) => general(producer, consumer, number),
         Register::Predicate(_) => predicate(producer, consumer),
         Register::Uniform(_) | Register::UniformPredicate(_) => uniform(producer, consumer),
@@ -274,6 +322,7 @@ fn general(producer: End<'_>, consumer: End<'_>, register: u8) -> u64 {
         (Unit::Fixed(Tensor), _) => producer.tensor_latency(),
         (Unit::Fixed(Double), _) if consumer.is_mma() => 11,
         _ if consumer.is_mma() => 7,
+        (Unit::Fixed(Double), Unit::Fixed(Double)) if producer.chip.is_before_hopper() => 6,
         (Unit::Fixed(Double), Unit::Fixed(Double)) => 8,
         (Unit::Fixed(Double), Unit::Variable(queue)) if is_memory(queue) => 7,
         (Unit::Fixed(Double), Unit::Variable(_) | Unit::Fixed(Control | R2ur)) => 6,
