@@ -101,6 +101,14 @@ fn threads_keep_to_the_options_and_to_the_slots_of_make() {
     assert_eq!(most_threads("--threads=2", Some(5)), 2);
 }
 
+/// Ctrl-C, unless the tests run as a background job, whose children all ignore it.
+fn interrupt() -> Signal {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).unwrap();
+    let ignored = u64::from_str_radix(mask.trim(), 16).unwrap();
+    if ignored >> (Signal::INT.as_raw() - 1) & 1 == 0 { Signal::INT } else { Signal::TERM }
+}
+
 #[test]
 fn ctrl_c_during_the_write_leaves_only_the_old_file() {
     let ptx = [&kernels(1)[..], b".global .b8 large[200000000] = {1};"].concat();
@@ -111,7 +119,7 @@ fn ctrl_c_during_the_write_leaves_only_the_old_file() {
         let mut child = command.spawn().unwrap();
         while child.try_wait().unwrap().is_none() {
             if files() > 2 {
-                kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+                kill_process(Pid::from_child(&child), interrupt()).unwrap();
                 break;
             }
         }
@@ -119,7 +127,7 @@ fn ctrl_c_during_the_write_leaves_only_the_old_file() {
         let size = fs::metadata(folder.join("k.cubin")).unwrap().len();
         assert!(files() == 2 && (size == 3 || size > 200_000_000));
         fs::remove_dir_all(&folder).unwrap();
-        signal == Some(Signal::INT.as_raw()) && size == 3
+        signal == Some(interrupt().as_raw()) && size == 3
     };
     assert!((0..10).any(is_caught_writing));
 }
