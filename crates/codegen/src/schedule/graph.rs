@@ -17,7 +17,7 @@ const NONE: u32 = u32::MAX;
 const PREDICATE_SLOTS: usize = 8;
 const REGISTER_SLOTS: usize = 256;
 /// Uniform predicates and registers come first, under either naming.
-const UNIFORM_SLOTS: usize = PREDICATE_SLOTS + 64;
+const UNIFORM_SLOTS: usize = PREDICATE_SLOTS + sass::URZ as usize + 1;
 
 /// What operands name.
 pub enum Naming {
