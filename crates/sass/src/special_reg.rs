@@ -30,7 +30,7 @@ macro_rules! special_registers {
 
 impl SpecialReg {
     /// The name of any register that code may read, including those that no PTX does.
-    pub fn name_of(number: u32) -> Option<&'static str> {
+    pub fn name_of(chip: crate::Chip, number: u32) -> Option<&'static str> {
         const PM_HIGH: [&str; 8] = [
             "SR_PM_HI0",
             "SR_PM_HI1",
@@ -64,7 +64,7 @@ impl SpecialReg {
             134 => "SR_WARPGROUP_INFO",
             135 => "SR_WARPGROUPID",
             137 => "SR_GpcLocalCgaId",
-            138 => "SR_CgaSize",
+            138 if chip.is_blackwell() => "SR_CgaSize",
             139 => "SR_CTARegPoolSz",
             _ => Self::from_number(number)?.name(),
         })

@@ -188,7 +188,7 @@ fn operand_bits(
         (Place::Scoreboards, Imm(mask)) => unsigned(mask, SCOREBOARDS)? << bit::LOWER_OPERAND,
         (Place::Unsigned { at, bits }, Imm(value)) => unsigned(value, bits)? << at,
         (Place::Signed { at, bits }, Imm(value)) => signed((value as i32).into(), bits, 0)? << at,
-        (Place::Special, Imm(number)) => match SpecialReg::name_of(number) {
+        (Place::Special, Imm(number)) => match SpecialReg::name_of(chip, number) {
             Some(_) => u128::from(number) << bit::SPECIAL,
             None => return Err("is not a known special register"),
         },

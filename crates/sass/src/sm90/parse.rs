@@ -300,7 +300,8 @@ impl<'a> Parser<'a> {
             }
             Place::Special => {
                 let (before, name) = (self.scanner, self.scanner.word());
-                let found = (0..256).find(|&number| SpecialReg::name_of(number) == Some(name));
+                let found =
+                    (0..256).find(|&number| SpecialReg::name_of(self.chip, number) == Some(name));
                 Operand::imm(found.ok_or(before.expected("a special register"))?)
             }
             Place::SplitTarget | Place::Target { .. } => self.target()?,

@@ -263,7 +263,7 @@ impl Printer<'_> {
             }
             (Place::Signed { .. }, Imm(bits)) => push_signed_hex(self.out, (bits as i32).into()),
             (Place::Special, Imm(number)) => {
-                self.out.push_str(SpecialReg::name_of(number).unwrap_or_default());
+                self.out.push_str(SpecialReg::name_of(self.chip, number).unwrap_or_default());
             }
             (Place::Scoreboard(_), Imm(number)) => {
                 self.out.push_str("SB");

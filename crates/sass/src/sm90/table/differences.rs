@@ -3,11 +3,10 @@
 use crate::Chip::{self, *};
 use crate::Opcode::{self, *};
 use crate::mods::{
-    Absolute, Addressing, AtomOp, AtomType, Bf16, BranchMode, CacheOp, DstType, Exclusive,
-    Extended, MmaShape, Order, OutOfBounds, Prefetch, PropagateNan, Relu, Space, SrcType, Stride,
-    XorSign,
+    Absolute, Addressing, AtomOp, Bf16, BranchMode, CacheOp, DstType, Exclusive, Extended,
+    MmaShape, Order, OutOfBounds, Prefetch, PropagateNan, Relu, Space, SrcType, Stride, XorSign,
 };
-use crate::{Instruction, Mods, Operand, OperandKind};
+use crate::{Instruction, Mods, Operand, OperandKind, URZ};
 
 /// Whether the opcode exists on `chip`, as far as the table knows.
 pub(super) fn has_opcode(chip: Chip, opcode: Opcode) -> bool {
@@ -73,9 +72,11 @@ fn has_odd_operand(chip: Chip, instruction: &Instruction) -> bool {
     match opcode {
         S2r | S2ur | Cs2r | Cs2ur if chip.is_blackwell() => is_special(134) || is_special(135),
         S2r | S2ur | Cs2r => is_special(65) || (134..=139).any(is_special),
+        // Hopper's bit for the negation is part of the wider register number here.
         Bra if chip.is_blackwell() => {
+            let is_high = |mask: &Operand| matches!(mask.kind, OperandKind::UReg(at) if (64..URZ).contains(&at));
             mods.get::<BranchMode>() != BranchMode::Uniform
-                && srcs.get(2).is_some_and(|mask| mask.neg)
+                && srcs.get(2).is_some_and(|mask| mask.neg || is_high(mask))
         }
         Dadd | Dmul | Dfma | Dsetp | Dmma => chip == Sm120 && control.reuse != 0,
         Hmma if chip == Sm75 => control.reuse & 1 != 0,
@@ -83,7 +84,7 @@ fn has_odd_operand(chip: Chip, instruction: &Instruction) -> bool {
         _ if chip.is_blackwell() => false,
         Lds | Sts | Atoms => is_zero(0) && !mods.has(Stride::X1),
         Atomg | Atom if chip >= Sm80 => is_zero(0),
-        Atomg if mods.has(AtomOp::Cas) => mods.has(AtomType::U64) && is_zero(3),
+        Atomg if mods.has(AtomOp::Cas) => is_zero(3),
         Ldg | Stg | Ld | St | Atomg | Atom | Red | Qspc => {
             is_zero(0) && mods.has(Addressing::UniformPlus32)
         }

@@ -63,7 +63,7 @@ impl Random {
             (Place::Scoreboards, _) => Operand::imm(word % 64),
             (Place::Special, _) => {
                 let known: Vec<_> =
-                    (0..256).filter(|&n| SpecialReg::name_of(n).is_some()).collect();
+                    (0..256).filter(|&n| SpecialReg::name_of(self.1, n).is_some()).collect();
                 Operand::imm(self.pick(&known))
             }
             (Place::Const | Place::LongConst, _) => constant,
