@@ -54,19 +54,26 @@ pub fn place_barriers(
                 && !uniformity.is_divergent_loop(id);
         }
         let mut yielding = add_yields(function, structure, uniformity);
-        let sleeps = |id: BlockId| function[id].insts.iter().any(|it| it.is(Opcode::Nanosleep));
-        yielding.extend(function.block_ids().filter(|&id| !is_whole[id.index()] && sleeps(id)));
+        let parts = |&id: &BlockId| sleeps_apart(function, id, is_whole[id.index()]);
+        yielding.extend(function.block_ids().filter(parts));
         distrust_after(function, structure, yielding, &mut is_whole);
     }
     if let Some(first) = meetings::mark(function, structure, &is_whole) {
         is_whole[first.index()..].fill(false);
     }
     for id in function.block_ids() {
-        function[id].is_converged = is_whole[id.index()];
+        function[id].is_converged = is_whole[id.index()] && !sleeps_apart(function, id, true);
         drop_needless_syncs(function, id, is_whole[id.index()]);
         add_needed_syncs(function, id, is_whole[id.index()]);
     }
     barriers
+}
+
+/// Whether some of a warp may sleep in the block while the rest goes on.
+fn sleeps_apart(function: &Function, id: BlockId, is_whole: bool) -> bool {
+    let is_alike =
+        |sleep: &Inst| !sleep.is_guarded() && function.operands.srcs(sleep)[0].as_imm().is_some();
+    function[id].insts.iter().any(|it| it.is(Opcode::Nanosleep) && !(is_whole && is_alike(it)))
 }
 
 /// A thread that yields or sleeps is no longer waited for. So barriers prove nothing on any path from

@@ -188,7 +188,7 @@ impl Machine<'_, '_> {
             let Some(part) = self.pick(warp) else { break };
             let (pc, lanes) = (warp.parts[part].pc, warp.parts[part].lanes);
             match self.step(cluster, rank, index, part) {
-                Ok(Flow::Yield | Flow::Poll) => break,
+                Ok(Flow::Yield | Flow::Sleep | Flow::Poll) => break,
                 Ok(_) => {}
                 Err(Error { kind, message }) => {
                     let (text, name) =

@@ -77,6 +77,8 @@ fn cost(function: &Function, side: BlockId) -> Option<usize> {
     for inst in &block.insts {
         total += match (function.operands.effect(inst), inst.op) {
             (Effect::Collective, _) => return None,
+            // Under a guard it splits the warp, and no barrier would join it again.
+            (_, ir::Op::Hw(Opcode::Nanosleep)) => return None,
             _ if inst.needs_whole_warp() || inst.ended_group().is_some() => return None,
             (Effect::Pure, ir::Op::Hw(opcode))
                 if timing::pipe(opcode, inst.mods) == Pipe::Transcendental =>

@@ -39,6 +39,8 @@ pub enum Flow {
         lanes: u32,
     },
     Yield,
+    /// Threads whose guard failed do not wait for those that sleep, so the warp may split.
+    Sleep,
     /// What the threads wait for has not happened, so others should run.
     Poll,
     Break,
@@ -68,6 +70,11 @@ pub fn follow(flow: Flow, warp: &mut Warp, part: usize, executed: u32) -> Result
         Flow::Indirect { lanes } => warp.branch(part, lanes, &{ warp.targets }),
         Flow::Exit { lanes } => warp.exit(part, lanes),
         Flow::Yield => warp.give_way(part),
+        Flow::Sleep => {
+            warp.send(part, executed, next, State::Ready);
+            let sleepers = warp.parts.iter().position(|it| it.lanes & executed != 0);
+            warp.give_way(sleepers.unwrap_or(part));
+        }
         Flow::Poll => warp.pause(part),
         Flow::Break => warp.release(),
         Flow::EndCollective => {
@@ -156,7 +163,7 @@ impl Step<'_> {
 
     pub(super) fn nanosleep(&mut self) -> Flow {
         self.raw(0);
-        Flow::Yield
+        Flow::Sleep
     }
 
     pub(super) fn exit(&mut self) -> Flow {
