@@ -54,7 +54,10 @@ pub fn place_barriers(
                 && !uniformity.is_divergent_loop(id);
         }
         let mut yielding = add_yields(function, structure, uniformity);
-        let parts = |&id: &BlockId| sleeps_apart(function, id, is_whole[id.index()]);
+        let parts = |&id: &BlockId| match is_whole[id.index()] {
+            true => sleeps_apart(function, structure, Some(uniformity), id),
+            false => function[id].insts.iter().any(|it| it.is(Opcode::Nanosleep)),
+        };
         yielding.extend(function.block_ids().filter(parts));
         distrust_after(function, structure, yielding, &mut is_whole);
     }
@@ -62,18 +65,26 @@ pub fn place_barriers(
         is_whole[first.index()..].fill(false);
     }
     for id in function.block_ids() {
-        function[id].is_converged = is_whole[id.index()] && !sleeps_apart(function, id, true);
+        function[id].is_converged =
+            is_whole[id.index()] && !sleeps_apart(function, structure, uniformity, id);
         drop_needless_syncs(function, id, is_whole[id.index()]);
         add_needed_syncs(function, id, is_whole[id.index()]);
     }
     barriers
 }
 
-/// Whether some of a warp may sleep in the block while the rest goes on.
-fn sleeps_apart(function: &Function, id: BlockId, is_whole: bool) -> bool {
-    let is_alike =
-        |sleep: &Inst| !sleep.is_guarded() && function.operands.srcs(sleep)[0].as_imm().is_some();
-    function[id].insts.iter().any(|it| it.is(Opcode::Nanosleep) && !(is_whole && is_alike(it)))
+/// Whether threads that run the block together may differ in whether they sleep, or for how long.
+fn sleeps_apart(
+    function: &Function,
+    structure: &Structure,
+    uniformity: Option<&Uniformity>,
+    id: BlockId,
+) -> bool {
+    let varies = |&used: &ir::Operand| {
+        uniformity.map_or(used.is_value(), |facts| facts.is_divergent(structure, used, id))
+    };
+    let sleeps = function[id].insts.iter().filter(|it| it.is(Opcode::Nanosleep));
+    sleeps.flat_map(|it| function.operands.uses(it)).any(varies)
 }
 
 /// A thread that yields or sleeps is no longer waited for. So barriers prove nothing on any path from
