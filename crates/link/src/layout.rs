@@ -4,10 +4,11 @@
 //! kernel that may reach it. Each goes to the lowest offset that is free in all of those.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use cubin::{Arch, Features, Graph};
+use rustc_hash::FxHashMap;
 use sass::sm90::abi;
 
 use crate::objects::{Area, Id, Program, Role, Table, is_common, is_shared};
@@ -40,13 +41,13 @@ pub struct KernelMemory {
 
 pub struct Layout<'a> {
     areas: [Extent; 3],
-    pub debug_sizes: HashMap<&'a str, u64>,
+    pub debug_sizes: FxHashMap<&'a str, u64>,
     /// For each section, where it starts in the output's.
     pub starts: Table<u64>,
     /// The offsets of common and shared variables.
-    places: HashMap<Id, u64>,
+    places: FxHashMap<Id, u64>,
     /// Where dynamic shared memory starts, for the routines that name it.
-    pub dynamic: HashMap<usize, u64>,
+    pub dynamic: FxHashMap<usize, u64>,
     /// In the order of [`Reach::kernels`].
     pub kernels: Vec<KernelMemory>,
 }
@@ -109,10 +110,10 @@ impl Occupancy {
 pub fn place<'a>(program: &Program<'a>, names: &Names, reach: &Reach) -> Result<Layout<'a>> {
     let mut layout = Layout {
         areas: Default::default(),
-        debug_sizes: HashMap::new(),
+        debug_sizes: FxHashMap::default(),
         starts: program.for_sections(0),
-        places: HashMap::new(),
-        dynamic: HashMap::new(),
+        places: FxHashMap::default(),
+        dynamic: FxHashMap::default(),
         kernels: vec![KernelMemory::default(); reach.kernels.len()],
     };
     layout.place_data(program, names)?;

@@ -2,13 +2,13 @@
 //!
 //! Guarantees that every index in the result is in range, and refuses a section that it does not know.
 
-use std::collections::HashSet;
 use std::ops::{Index, IndexMut};
 
 use cubin::format::{self, attribute};
 use cubin::raw::{self, Cubin, Record, Relocation, Section, Symbol, Value};
 use cubin::{Arch, Features};
 use object::elf;
+use rustc_hash::FxHashSet;
 
 use crate::{Error, Object, Result, quoted, refuse};
 
@@ -130,7 +130,7 @@ fn needed(objects: &[Object], cubins: &[Cubin]) -> Vec<bool> {
     }
     let all = || objects.iter().zip(cubins);
     let required = || all().filter(|(object, _)| !object.is_optional).map(|(_, cubin)| cubin);
-    let mut wanted = HashSet::new();
+    let mut wanted = FxHashSet::default();
     if objects.iter().any(|object| object.is_optional) {
         wanted.extend(required().flat_map(|cubin| names(cubin, false)));
         required().flat_map(|cubin| names(cubin, true)).for_each(|name| _ = wanted.remove(name));

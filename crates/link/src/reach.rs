@@ -4,9 +4,10 @@
 //! to. A call through a pointer may reach any live function whose address is taken and whose
 //! prototype has the same sizes. Only what is live must be defined.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use cubin::{Graph, format};
+use rustc_hash::FxHashMap;
 use sass::sm90::abi;
 
 use crate::objects::{Id, Program, Role, is_common, is_shared};
@@ -38,7 +39,7 @@ struct Search<'p, 'a> {
     is_live: Vec<bool>,
     unvisited: Vec<usize>,
     /// Each with the first symbol of a live object that names it.
-    undefined: HashMap<Id, Id>,
+    undefined: FxHashMap<Id, Id>,
 }
 
 impl Search<'_, '_> {
@@ -65,7 +66,7 @@ impl Search<'_, '_> {
 
 pub fn find(program: &Program, names: &Names, wanted: &[String]) -> Result<Reach> {
     let (is_live, unvisited) = (vec![false; program.routines.len()], Vec::new());
-    let mut search = Search { program, names, is_live, unvisited, undefined: HashMap::new() };
+    let mut search = Search { program, names, is_live, unvisited, undefined: FxHashMap::default() };
     for routine in program.routines.iter().filter(|routine| routine.is_kernel) {
         let name = program.symbol(routine.symbol).name;
         if wanted.is_empty() || wanted.iter().any(|part| name.contains(part)) {
@@ -88,7 +89,7 @@ pub fn find(program: &Program, names: &Names, wanted: &[String]) -> Result<Reach
     Ok(Reach { is_live, kernels, callers: calls.reversed(), calls, imports })
 }
 
-fn imports(program: &Program, names: &Names, undefined: HashMap<Id, Id>) -> Result<BTreeSet<Id>> {
+fn imports(program: &Program, names: &Names, undefined: FxHashMap<Id, Id>) -> Result<BTreeSet<Id>> {
     // ptxas states the registers of a call into the driver after a bar in the prototype.
     let marked = program.prototypes.iter().filter(|(_, prototype)| prototype.contains('|'));
     let marked = BTreeSet::from_iter(marked.map(|&(id, _)| names.meanings[id]));
@@ -109,7 +110,7 @@ fn imports(program: &Program, names: &Names, undefined: HashMap<Id, Id>) -> Resu
 
 fn call_graph(program: &Program, names: &Names, is_live: &[bool]) -> Graph {
     let mut edges = vec![Vec::new(); is_live.len()];
-    let mut kinds = HashMap::new();
+    let mut kinds = FxHashMap::default();
     let mut kind_of = |prototype, edges: &mut Vec<Vec<usize>>| {
         *kinds.entry(cubin::prototype_sizes(prototype)).or_insert_with(|| {
             edges.push(Vec::new());

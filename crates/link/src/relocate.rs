@@ -1,11 +1,11 @@
 //! Fills in the offsets that the linker chose, and lists the addresses that only the driver knows.
 
-use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use cubin::format;
 use cubin::raw::{Relocation, names::RELOCATIONS};
 use object::elf;
+use rustc_hash::FxHashMap;
 
 use crate::layout::Layout;
 use crate::objects::{Area, Id, Program, Role, is_common, is_shared};
@@ -146,7 +146,7 @@ pub fn apply<'a>(
 ) -> Result<Contents<'a>> {
     let (patcher, mut contents) = (Patcher { program, names, reach, layout }, Contents::default());
     contents.code.resize_with(program.routines.len(), Piece::default);
-    let mut debug_places = HashMap::new();
+    let mut debug_places = FxHashMap::default();
     for (id, role) in program.sections() {
         let piece = match role {
             Role::Code(routine) if reach.is_live[routine] => &mut contents.code[routine],

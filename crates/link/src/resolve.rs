@@ -4,11 +4,11 @@
 //! fewest registers wins, so that it suits any kernel's cap; otherwise the first does.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use cubin::format::{self, STO_CONSTANT, STO_GLOBAL, STO_SHARED};
 use cubin::raw::Symbol;
 use object::elf;
+use rustc_hash::FxHashMap;
 
 use crate::objects::{Id, Program, Role, Table, is_common, is_shared};
 use crate::{Error, Options, Result};
@@ -17,7 +17,7 @@ pub struct Names {
     /// For each symbol, the one that defines it, or else the first that declares it.
     pub meanings: Table<Id>,
     /// The largest size and alignment that any object gives a common or dynamic shared variable.
-    pub room: HashMap<Id, (u64, u64)>,
+    pub room: FxHashMap<Id, (u64, u64)>,
     /// In the order of the objects.
     pub prototypes: Vec<(Id, usize)>,
 }
@@ -54,7 +54,7 @@ fn nature(symbol: &Symbol) -> &'static str {
 /// Also gives the warnings.
 pub fn resolve(program: &Program, options: &Options) -> Result<(Names, Vec<String>)> {
     let public = || program.symbols().filter(|(_, symbol)| symbol.binding != elf::STB_LOCAL);
-    let (mut winners, mut errors) = (HashMap::new(), Vec::new());
+    let (mut winners, mut errors) = (FxHashMap::default(), Vec::new());
     for (id, symbol) in public() {
         let winner = winners.entry(symbol.name).or_insert(id);
         match (strength(program, *winner), strength(program, id)) {
@@ -66,7 +66,7 @@ pub fn resolve(program: &Program, options: &Options) -> Result<(Names, Vec<Strin
             _ => {}
         }
     }
-    let (meanings, room) = (program.for_symbols(|id| id), HashMap::new());
+    let (meanings, room) = (program.for_symbols(|id| id), FxHashMap::default());
     let mut names = Names { meanings, room, prototypes: Vec::new() };
     for (id, symbol) in public() {
         names.meanings[id] = winners[symbol.name];
@@ -122,7 +122,7 @@ impl Names {
     fn compare_prototypes(&mut self, program: &Program) -> Vec<String> {
         // What follows the bar lists the registers of a call into the driver.
         let signature = |at: usize| program.prototypes[at].1.split('|').next().unwrap_or_default();
-        let (mut firsts, mut mismatches) = (HashMap::new(), Vec::new());
+        let (mut firsts, mut mismatches) = (FxHashMap::default(), Vec::new());
         for (at, &(id, _)) in program.prototypes.iter().enumerate() {
             let first = *firsts.entry(self.meanings[id]).or_insert(at);
             if first == at {

@@ -247,6 +247,11 @@ impl<'a> Cubin<'a> {
 
     /// The last section whose name and `sh_info` come no later than these.
     fn last_up_to(&self, name: &str, info: u32) -> Option<&Section<'a>> {
+        // Sorting does not repay itself on an object's few sections.
+        if self.sections.len() <= 64 {
+            let named = self.sections.iter().filter(|it| it.name == name && it.info <= info);
+            return named.max_by_key(|section| section.info);
+        }
         let key = |index: usize| (self.sections[index].name, self.sections[index].info);
         let sorted = self.by_name.get_or_init(|| {
             let mut indices = Vec::from_iter(0..self.sections.len());

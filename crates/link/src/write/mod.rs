@@ -7,12 +7,13 @@ mod records;
 mod symbols;
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use cubin::container::{self, Section, Strings, put};
 use cubin::format;
 use cubin::raw::Relocation;
 use object::elf;
+use rustc_hash::FxHashMap;
 
 use crate::layout::{Extent, Layout};
 use crate::objects::{Area, Id, Program, Table};
@@ -61,7 +62,7 @@ struct Writer<'p, 'a> {
     reach: &'p Reach,
     layout: &'p Layout<'a>,
     /// The new names of local symbols whose own are taken.
-    renamed: HashMap<Id, String>,
+    renamed: FxHashMap<Id, String>,
     sections: Vec<Section<'a>>,
     routines: Vec<Sections>,
     areas: [u32; 3],
@@ -85,7 +86,7 @@ pub fn write<'a>(
         names,
         reach,
         layout,
-        renamed: HashMap::new(),
+        renamed: FxHashMap::default(),
         sections: vec![Section::default()],
         routines: vec![Sections::default(); program.routines.len()],
         areas: [0; 3],

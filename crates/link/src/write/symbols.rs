@@ -1,11 +1,12 @@
 //! The symbol table, and the call graph and prototypes, which refer to it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 
 use cubin::container::put;
 use cubin::format;
 use cubin::raw::Symbol;
 use object::elf;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{CALL_GRAPH, PROTOTYPES, RELOCATION_ACTIONS, SYMTAB, Writer};
 use crate::objects::{Area, Id, Role, is_common};
@@ -37,7 +38,7 @@ impl<'a> Writer<'_, 'a> {
     pub(super) fn rename_locals(&mut self) {
         let kept = self.program.symbols().filter(|&(id, _)| self.is_kept(id));
         let (locals, public): (Vec<_>, _) = kept.partition(|(_, it)| it.binding == elf::STB_LOCAL);
-        let mut taken = HashSet::<_>::from_iter(public.iter().map(|(_, symbol)| symbol.name));
+        let mut taken = FxHashSet::<_>::from_iter(public.iter().map(|(_, symbol)| symbol.name));
         for (id, symbol) in locals.into_iter().filter(|(_, symbol)| !taken.insert(symbol.name)) {
             self.renamed.insert(id, format!("{}.{}", symbol.name, id.object));
         }
@@ -109,7 +110,7 @@ impl<'a> Writer<'_, 'a> {
     /// addresses are taken, those of indirect calls, and who takes each address.
     pub(super) fn fill_call_graph(&mut self) {
         let program = self.program;
-        let (mut strings, mut offsets) = (std::mem::take(&mut self.strings), HashMap::new());
+        let (mut strings, mut offsets) = (std::mem::take(&mut self.strings), FxHashMap::default());
         let mut text = |text: &'a str| *offsets.entry(text).or_insert_with(|| strings.add(text));
         let mut lists: [BTreeSet<(u32, u32)>; 4] = Default::default();
         for &(target, prototype) in &program.pointer_targets {

@@ -13,6 +13,9 @@ use crate::binaries::write_file;
 use crate::toolkit::journal::{self, Entry};
 use crate::{FAILURE, complain, print};
 
+/// About the memory that linking a small object takes.
+const BYTES_PER_INPUT: usize = 32 << 10;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Action {
     Arch,
@@ -175,6 +178,7 @@ impl Request {
         let options = self.options().map_err(|why| fatal(&why))?;
         let output = self.values(Action::Output).next().ok_or(fatal("No output file; give -o"))?;
         let paths = self.paths();
+        crate::allocator::expect_small_blocks(paths.len() * BYTES_PER_INPUT);
         let inputs =
             paths.iter().map(Input::file).collect::<Result<Vec<_>, _>>().map_err(failure)?;
         let (linked, details) = link_as(&inputs, &options, Dialect::Nvlink).map_err(failure)?;
