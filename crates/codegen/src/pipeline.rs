@@ -182,7 +182,7 @@ const PASSES: &[Pass] = &[
         select::balance_pipes(&mut job.function)
     }),
     optional("locality", "reorder huge blocks to spill less", |job| {
-        if huge::reorder_for_locality(&mut job.function, &mut job.budget) {
+        if huge::reorder_for_locality(&mut job.function, &mut job.budget, job.options.threads) {
             job.demand = None;
             huge::compact(&mut job.function);
         }

@@ -14,6 +14,7 @@ use super::bands::{BandSorter, GapMeter};
 use super::dependences::Dependences;
 use super::is_huge;
 use crate::occupancy::Budget;
+use crate::parallel;
 
 const SHORTEST_BAND: u32 = 1024;
 const SAMPLE: u32 = 32 * 1024;
@@ -39,7 +40,7 @@ struct Plan {
 }
 
 /// Lowers the cap of `budget` to the count chosen for the largest block.
-pub fn reorder_for_locality(function: &mut Function, budget: &mut Budget) -> bool {
+pub fn reorder_for_locality(function: &mut Function, budget: &mut Budget, threads: usize) -> bool {
     let mut huge: Vec<_> = function.block_ids().filter(|&id| is_huge(&function[id])).collect();
     huge.sort_by_key(|&id| std::cmp::Reverse(function[id].insts.len()));
     for (rank, &id) in huge.iter().enumerate() {
@@ -49,7 +50,7 @@ pub fn reorder_for_locality(function: &mut Function, budget: &mut Budget) -> boo
         let graph = Dependences::new(function, body);
         let mut planner = Planner {
             meter: GapMeter::new(&graph),
-            sorter: BandSorter::default(),
+            threads,
             allowance: graph.len(),
             may_choose_cap: rank == 0 && !budget.knows_block_size(),
             cap: budget.cap,
@@ -69,7 +70,7 @@ pub fn reorder_for_locality(function: &mut Function, budget: &mut Budget) -> boo
 struct Planner<'a> {
     graph: &'a Dependences,
     meter: GapMeter,
-    sorter: BandSorter,
+    threads: usize,
     /// How many more instructions trials may sort.
     allowance: u32,
     may_choose_cap: bool,
@@ -81,6 +82,17 @@ fn working_set(cap: u32) -> u32 {
     cap * 13 / 16
 }
 
+/// Up to `length` instructions from `start`, with each band reordered.
+fn sorted(graph: &Dependences, band: Option<u32>, start: u32, length: u32) -> Vec<u32> {
+    let nodes = start..graph.len().min(start + length);
+    let Some(band) = band else { return nodes.collect() };
+    let (mut sorter, mut order) = (BandSorter::default(), Vec::with_capacity(nodes.len()));
+    for start in nodes.clone().step_by(band as usize) {
+        sorter.sort(graph, start..nodes.end.min(start + band), &mut order);
+    }
+    order
+}
+
 impl Planner<'_> {
     fn order_block(&mut self) -> Vec<u32> {
         let end = self.graph.len();
@@ -89,36 +101,31 @@ impl Planner<'_> {
         let mut plan = self.choose_plan(end / 3);
         (self.cap, self.may_choose_cap) = (plan.cap, false);
         while order.len() < end as usize {
-            let start = order.len() as u32;
-            self.extend(
-                &mut order,
-                plan.band,
-                start
-                    ..end.min(
-                        start + plan.band.map_or(SAMPLE, |band| SAMPLE.next_multiple_of(band)),
-                    ),
-            );
-            let rate = self
-                .meter
-                .measure(self.graph, &order[start as usize..])
-                .reload_rate(working_set(self.cap));
-            if rate > 2.0 * plan.reload_rate + 0.02
-                && self.allowance > 0
-                && end - start > 4 * SAMPLE
-            {
-                order.truncate(start as usize);
-                plan = self.choose_plan(start);
-                plan.reload_rate = plan.reload_rate.max(rate / 2.0);
+            for stretch in self.sort_ahead(plan.band, order.len() as u32) {
+                let start = order.len() as u32;
+                let gaps = self.meter.measure(self.graph, &stretch);
+                let rate = gaps.reload_rate(working_set(self.cap));
+                if rate > 2.0 * plan.reload_rate + 0.02
+                    && self.allowance > 0
+                    && end - start > 4 * SAMPLE
+                {
+                    plan = self.choose_plan(start);
+                    plan.reload_rate = plan.reload_rate.max(rate / 2.0);
+                    break;
+                }
+                order.extend(stretch);
             }
         }
         order
     }
 
-    fn extend(&mut self, order: &mut Vec<u32>, band: Option<u32>, nodes: std::ops::Range<u32>) {
-        let Some(band) = band else { return order.extend(nodes) };
-        for start in nodes.clone().step_by(band as usize) {
-            self.sorter.sort(self.graph, start..nodes.end.min(start + band), order);
-        }
+    /// The next stretches from `start`, one for each thread, as they will be if the plan holds.
+    fn sort_ahead(&self, band: Option<u32>, start: u32) -> Vec<Vec<u32>> {
+        let (graph, length) = (self.graph, SAMPLE.next_multiple_of(band.unwrap_or(1)));
+        let starts = (start..graph.len()).step_by(length as usize);
+        let starts = Vec::from_iter(starts.take(self.threads.max(1)));
+        let sort = |&start: &u32| sorted(graph, band, start, length);
+        parallel::map(&starts, self.threads, |_| 0, sort)
     }
 
     fn choose_plan(&mut self, start: u32) -> Plan {
@@ -141,8 +148,7 @@ impl Planner<'_> {
 
     fn try_plan(&mut self, start: u32, band: Option<u32>) -> Plan {
         let length = (SAMPLE / 2).next_multiple_of(band.unwrap_or(1));
-        let mut order = Vec::new();
-        self.extend(&mut order, band, start..self.graph.len().min(start + length));
+        let order = sorted(self.graph, band, start, length);
         self.allowance = self.allowance.saturating_sub(2 * length);
         let gaps = self.meter.measure(self.graph, &order);
         let is_cached = self.graph.len() <= CACHED_INSTRUCTIONS;
