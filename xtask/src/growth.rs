@@ -62,9 +62,9 @@ pub fn command() -> Command {
                 .default_value("100"),
         )
         .arg(
-            arg!(--runs <N> "Takes the fastest of this many")
+            arg!(--runs <N> "Takes the mean of this many")
                 .value_parser(value_parser!(u32).range(1..))
-                .default_value("3"),
+                .default_value("5"),
         )
 }
 
@@ -81,11 +81,9 @@ pub fn run(arguments: &ArgMatches) -> Result<bool, String> {
     for shape in SHAPES.iter().filter(|s| wanted.is_empty() || wanted.iter().any(|w| *w == s.name))
     {
         let tenth = (shape.large * number("percent") as usize / 1000).max(1);
-        let cost = |size| {
-            measure(program, shape, size, number("runs"), folder.path())
-                .map_err(|error| format!("{} on {} {size}: {error}", program.display(), shape.name))
-        };
-        let (small, large) = (cost(tenth)?, cost(10 * tenth)?);
+        let [small, large] =
+            measure(program, shape, [tenth, 10 * tenth], number("runs"), folder.path())
+                .map_err(|error| format!("{} on {}: {error}", program.display(), shape.name))?;
         let (time, memory) = (large.time.div_duration_f64(small.time), large.memory / small.memory);
         println!(
             "| {} | {} {} | {:.1} MB | {:.2} s | {:.0} MB | {time:.1} | {memory:.1} |",
@@ -105,35 +103,41 @@ pub fn run(arguments: &ArgMatches) -> Result<bool, String> {
 }
 
 /// Sizes are in bytes.
+#[derive(Clone, Copy, Default)]
 struct Cost {
     text: f64,
     time: Duration,
     memory: f64,
 }
 
+/// The sizes take turns, since a machine's speed drifts.
 fn measure(
     program: &Path,
     shape: &Shape,
-    size: usize,
+    sizes: [usize; 2],
     runs: u32,
     folder: &Path,
-) -> io::Result<Cost> {
+) -> io::Result<[Cost; 2]> {
+    let paths = ["small.ptx", "large.ptx"].map(|name| folder.join(name));
+    let mut costs = [Cost::default(); 2];
     // A child's peak memory counts its parent's, so the text is never held here.
-    let path = folder.join("giant.ptx");
-    let mut file = BufWriter::new(File::create(&path)?);
-    (shape.write)(&mut file, size)?;
-    file.flush()?;
-    let mut cost =
-        Cost { text: fs::metadata(&path)?.len() as f64, time: Duration::MAX, memory: 0.0 };
-    for _ in 0..runs {
-        let mut command = Process::new(program);
-        command.args(["ptxas", "-arch=sm_90", "--threads=1", "-o", "/dev/null"]).arg(&path);
-        let ended = command.stdin(Stdio::null()).spawn()?.wait4()?;
-        if !ended.status.success() {
-            return Err(io::Error::other(ended.status.to_string()));
-        }
-        cost.time = cost.time.min(ended.rusage.utime + ended.rusage.stime);
-        cost.memory = cost.memory.max(ended.rusage.maxrss as f64);
+    for ((size, path), cost) in sizes.into_iter().zip(&paths).zip(&mut costs) {
+        let mut file = BufWriter::new(File::create(path)?);
+        (shape.write)(&mut file, size)?;
+        file.flush()?;
+        cost.text = fs::metadata(path)?.len() as f64;
     }
-    Ok(cost)
+    for _ in 0..runs {
+        for (path, cost) in paths.iter().zip(&mut costs) {
+            let mut command = Process::new(program);
+            command.args(["ptxas", "-arch=sm_90", "--threads=1", "-o", "/dev/null"]).arg(path);
+            let ended = command.stdin(Stdio::null()).spawn()?.wait4()?;
+            if !ended.status.success() {
+                return Err(io::Error::other(ended.status.to_string()));
+            }
+            cost.time += (ended.rusage.utime + ended.rusage.stime) / runs;
+            cost.memory = cost.memory.max(ended.rusage.maxrss as f64);
+        }
+    }
+    Ok(costs)
 }
