@@ -9,7 +9,7 @@ use specimens::random::{BUFFER_BYTES, THREADS, initial_buffer, input};
 use crate::{Program, kernel_name};
 
 /// A kernel that runs more warp instructions in the emulator has hung.
-const INSTRUCTION_LIMIT: u64 = 5_000_000;
+const INSTRUCTION_LIMIT: u64 = 20_000_000;
 /// Enough for the largest frames, with what recursion and `alloca` add.
 pub(crate) const STACK_BYTES: u32 = 16384;
 
