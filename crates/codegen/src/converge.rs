@@ -132,7 +132,7 @@ fn assign_registers(
     // Each open barrier's join, and how many up to it are held across calls.
     let mut open: Vec<(BlockId, u8)> = Vec::new();
     let mut joins = Vec::new();
-    let syncs = Syncs::new(function, structure);
+    let syncs = Syncs::new(function);
     // Callers count on a leaf function to save no barrier.
     let is_leaf = function.is_callee && function.calls.is_empty();
     let limit = if is_leaf { abi::FIRST_PRESERVED_BARRIER } else { abi::CONVERGENCE_BARRIERS };
@@ -185,12 +185,12 @@ struct Syncs {
     /// How many blocks before each have a sync, a sync of the whole warp, no successor, a call, and a
     /// call that outdates barriers.
     before: Vec<[u32; 5]>,
-    /// The blocks from which no sync can be reached.
-    is_past_all: Vec<bool>,
+    /// The blocks from which a thread may exit before any sync of the whole warp.
+    may_leave: Vec<bool>,
 }
 
 impl Syncs {
-    fn new(function: &Function, structure: &Structure) -> Syncs {
+    fn new(function: &Function) -> Syncs {
         let mut before = vec![[0; 5]];
         for block in &function.blocks {
             let syncs = block.insts.iter().filter(|inst| inst.is(Opcode::Warpsync));
@@ -208,16 +208,7 @@ impl Syncs {
             before
                 .push([0, 1, 2, 3, 4].map(|at| before[before.len() - 1][at] + u32::from(has[at])));
         }
-        let mut syncs = Syncs { before, is_past_all: vec![false; function.blocks.len()] };
-        for id in function.block_ids().rev() {
-            let is_past = |&succ: &BlockId| match succ > id {
-                true => syncs.is_past_all[succ.index()],
-                false => !syncs.within(structure.scope(succ))[0],
-            };
-            syncs.is_past_all[id.index()] = !syncs.within(id.index()..id.index() + 1)[0]
-                && function[id].succs.iter().all(is_past);
-        }
-        syncs
+        Syncs { before, may_leave: may_leave_unsynced(function) }
     }
 
     fn within(&self, blocks: Range<usize>) -> [bool; 3] {
@@ -236,8 +227,28 @@ impl Syncs {
     /// all threads come to `join`, a partial mask is taken to name only those on its own path.
     fn may_await_exit(&self, start: BlockId, join: BlockId, closes: bool) -> bool {
         let [has_sync, has_whole_sync, has_exit] = self.within(start.index() + 1..join.index());
-        self.is_past_all[join.index()] && (has_whole_sync || has_sync && (has_exit || !closes))
+        self.may_leave[join.index()] && (has_whole_sync || has_sync && (has_exit || !closes))
     }
+}
+
+/// A sync with another mask proves nothing: a thread may pass it alone.
+fn may_leave_unsynced(function: &Function) -> Vec<bool> {
+    let stop = |id: BlockId| {
+        let is_whole = |inst: &Inst| function.operands.srcs(inst)[0].as_imm() == Some(u32::MAX);
+        let mut insts = function[id].insts.iter();
+        insts.find(|it| it.is(Opcode::Exit) || it.is(Opcode::Warpsync) && is_whole(it))
+    };
+    let is_end =
+        |&id: &BlockId| stop(id).map_or(function[id].succs.is_empty(), |it| it.is(Opcode::Exit));
+    let mut found = Vec::from_iter(function.block_ids().filter(is_end));
+    let mut may_leave = vec![false; function.blocks.len()];
+    let is_open = Vec::from_iter(function.block_ids().map(|id| stop(id).is_none()));
+    while let Some(id) = found.pop() {
+        if !std::mem::replace(&mut may_leave[id.index()], true) {
+            found.extend(function[id].preds.iter().filter(|pred| is_open[pred.index()]));
+        }
+    }
+    may_leave
 }
 
 fn needs_barrier(
