@@ -28,6 +28,7 @@ pub fn command() -> Command {
             .value_name("A..B")
             .value_parser(parse_seeds)
             .required(true),
+        crate::target::argument().conflicts_with("gpu"),
         switch("gpu", "Run them on a GPU, not in the emulator"),
         switch("isolated", "Run the emulator in another process, as a GPU is run")
             .conflicts_with("gpu"),
@@ -92,6 +93,7 @@ struct Verdict {
 }
 
 struct Fuzzer<'a> {
+    sm: u32,
     /// A program and its arguments; empty for the built-in compiler.
     command: Vec<&'a str>,
     /// None for the emulator in this process.
@@ -141,7 +143,8 @@ impl Fuzzer<'_> {
     }
 
     fn test(&self, Batch { seeds, settings }: &Batch) -> Result<Vec<Verdict>, String> {
-        let programs: Vec<Program> = seeds.iter().copied().map(fuzz::generate).collect();
+        let programs: Vec<Program> =
+            seeds.iter().map(|&seed| fuzz::generate_for(seed, self.sm)).collect();
         let (mut verdicts, mut wanted) = (Vec::new(), Vec::new());
         for (&seed, program) in seeds.iter().zip(&programs) {
             let (instructions, forms) = (program.instruction_count(), program.forms.clone());
@@ -169,7 +172,7 @@ impl Fuzzer<'_> {
 
     /// Writes a failing kernel under a header with its result, and says where.
     fn save(&self, verdict: &Verdict, folder: &Path, reduces: bool) -> Result<String, String> {
-        let (seed, mut program) = (verdict.seed, fuzz::generate(verdict.seed));
+        let (seed, mut program) = (verdict.seed, fuzz::generate_for(verdict.seed, self.sm));
         let (setting, Failure { stage, .. }) = verdict.failure.as_ref().ok_or("it passed")?;
         // Each try at a fault or a hang would cost a new process.
         if reduces && !matches!(stage, Stage::Fault | Stage::Hang) {
@@ -196,7 +199,7 @@ fn start_device(arguments: &ArgMatches) -> Result<Option<Isolated>, String> {
     Isolated::start(command, PATIENCE).map(Some)
 }
 
-fn summary(verdicts: &[Verdict]) -> String {
+fn summary(verdicts: &[Verdict], sm: u32) -> String {
     let mut sizes: Vec<usize> = verdicts.iter().map(|verdict| verdict.instructions).collect();
     sizes.sort_unstable();
     let median = sizes.get(sizes.len() / 2).unwrap_or(&0);
@@ -207,15 +210,19 @@ fn summary(verdicts: &[Verdict]) -> String {
         passed().count(),
         verdicts.len(),
         forms.len(),
-        fuzz::exact_forms().len()
+        fuzz::exact_forms().iter().filter(|form| form.is_legal_on(sm)).count()
     )
 }
 
 /// Returns whether every kernel passed.
 pub fn run(arguments: &ArgMatches) -> Result<bool, String> {
     let seeds = arguments.get_one::<Range<u64>>("seeds").ok_or("--seeds is needed")?.clone();
+    let sm = crate::target::of(arguments).number();
     if arguments.get_flag("print") {
-        print!("{}", Program::join(&seeds.map(fuzz::generate).collect::<Vec<_>>()));
+        print!(
+            "{}",
+            Program::join(&seeds.map(|seed| fuzz::generate_for(seed, sm)).collect::<Vec<_>>())
+        );
         return Ok(true);
     }
     let folder = arguments.get_one::<PathBuf>("failures").ok_or("--failures is needed")?;
@@ -223,6 +230,7 @@ pub fn run(arguments: &ArgMatches) -> Result<bool, String> {
     let (start, device) = (Instant::now(), start_device(arguments)?);
     let name = device.as_ref().map_or("emulator".to_owned(), |device| device.name.clone());
     let fuzzer = Fuzzer {
+        sm,
         command: command.split_whitespace().collect(),
         device: device.map(Mutex::new),
         restarts: AtomicUsize::new(0),
@@ -233,7 +241,7 @@ pub fn run(arguments: &ArgMatches) -> Result<bool, String> {
         |batch| fuzzer.test(batch),
         |tested| tested.map_or_else(|error| errors.push(error), |more| verdicts.extend(more)),
     );
-    println!("{name}, {:.1} s: {}", start.elapsed().as_secs_f64(), summary(&verdicts));
+    println!("{name}, {:.1} s: {}", start.elapsed().as_secs_f64(), summary(&verdicts, sm));
 
     verdicts.retain(|verdict| verdict.failure.is_some());
     verdicts.sort_by_key(|verdict| verdict.instructions);

@@ -60,9 +60,6 @@ pub fn assemble(source: &str, options: Options) -> Result<Vec<u8>, Error> {
     }
 
     let chip = crate::editable_chip(header.target()?.0)?;
-    if options.recompute && chip != sass::Chip::Sm90 {
-        return Err(Error::new(format!("--recompute knows the latencies of sm_90, not of {chip}")));
-    }
     let mut routines = Vec::new();
     for (index, body) in std::mem::take(&mut assembler.bodies).into_iter().enumerate() {
         if assembler.sections[index].is_code() {

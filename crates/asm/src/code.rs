@@ -69,7 +69,7 @@ impl Routine {
             has_control.resize(count, is_given);
         }
         if recompute {
-            controls::complete(&mut routine.words, &has_control)
+            controls::complete(chip, &mut routine.words, &has_control)
                 .map_err(|(index, why)| routine.error(index, why))?;
         }
         Ok(routine)

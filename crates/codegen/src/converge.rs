@@ -12,10 +12,10 @@
 use std::ops::Range;
 
 use ir::call::Conduct;
-use ir::{BlockId, Effect, Function, Inst};
+use ir::{BlockId, Effect, File, Function, Inst};
 use sass::mods::Order;
 use sass::sm90::abi;
-use sass::{Mods, Opcode};
+use sass::{Chip, Mods, Opcode};
 
 use crate::analysis::Uniformity;
 use crate::cfg::Structure;
@@ -303,7 +303,11 @@ fn add_yields(
                 && (tests_phase[id.index()]
                     || steers_by_memory(function, structure, uniformity, header))
             {
-                let inst = function.operands.make(Opcode::Yield, Mods::NONE, &[], &[], 0);
+                // Turing's becomes a loop, which needs registers.
+                let files =
+                    if function.chip == Chip::Sm75 { &[File::Gpr, File::Pred][..] } else { &[] };
+                let scratch = Vec::from_iter(files.iter().map(|&file| function.new_value(file)));
+                let inst = function.operands.make(Opcode::Yield, Mods::NONE, &scratch, &[], 0);
                 function[id].insts.insert(0, inst);
                 found.push(id);
             }

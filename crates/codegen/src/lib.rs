@@ -95,6 +95,9 @@ pub struct Code {
     pub spill_offsets: Vec<u32>,
     pub exit_offsets: Vec<u32>,
     pub relocations: Vec<cubin::CodeRelocation>,
+    pub nearby_relocations: Vec<NearbyRelocation>,
+    /// Functions that the code needs in its module. Those of one name are alike, and must be merged.
+    pub subroutines: Vec<cubin::Function>,
     /// The contents of the kernel's own constant bank.
     pub jump_table: Vec<u32>,
     /// The offset of each indirect branch, with those of its targets.
@@ -110,6 +113,23 @@ pub struct Code {
     pub timings: Vec<(&'static str, Duration)>,
     /// The text that [`Options::dump_after`] asked for.
     pub dumps: String,
+}
+
+/// A [`cubin::CodeRelocation`] whose target gets its symbol only when the module is put together.
+#[derive(Clone, Copy, Debug)]
+pub struct NearbyRelocation {
+    pub offset: u32,
+    pub field: cubin::CodeField,
+    pub target: Nearby,
+    pub addend: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Nearby {
+    /// The kernel or function that has the relocation.
+    Itself,
+    /// One of [`Code::subroutines`].
+    Subroutine(usize),
 }
 
 /// Why a kernel could not be compiled.

@@ -1,6 +1,7 @@
 //! The register counts at which a multiprocessor's occupancy changes.
 
 use ir::{Function, Kind};
+use sass::Chip;
 use sass::sm90::abi;
 
 use crate::Options;
@@ -26,15 +27,17 @@ pub struct Budget {
     /// It is a short callee, which would lose more by saving registers than it gains by using them.
     is_frugal: bool,
     warps_per_block: u32,
+    warps_per_sm: u32,
 }
 
 impl Budget {
-    pub fn new(options: &Options) -> Budget {
+    fn new(chip: Chip, options: &Options) -> Budget {
         Budget {
             cap: options.max_registers.min(abi::MAX_REGISTERS) - abi::RESERVED_REGISTERS,
             floor: 0,
             predicates: abi::PREDICATES.into(),
             is_frugal: false,
+            warps_per_sm: chip.platform().threads_per_sm / abi::WARP_SIZE,
             warps_per_block: options
                 .block_threads
                 .map_or(1, |threads| threads.div_ceil(abi::WARP_SIZE).max(1)),
@@ -43,7 +46,7 @@ impl Budget {
 
     pub fn of(function: &Function, options: &Options) -> Budget {
         let is_frugal = function.is_callee && function.inst_count() < SHORT_CALLEE;
-        Budget { is_frugal, ..Budget::new(options) }
+        Budget { is_frugal, ..Budget::new(function.chip, options) }
     }
 
     /// Lowers the limits to what the largest instruction of legalised code needs.
@@ -103,7 +106,7 @@ impl Budget {
     fn resident_blocks(&self, declared: u32) -> u32 {
         let per_warp = declared.next_multiple_of(abi::REGISTER_GRANULE) * abi::WARP_SIZE;
         let warps = abi::REGISTERS_PER_SM / SCHEDULERS / per_warp * SCHEDULERS;
-        warps.min(abi::MAX_THREADS_PER_SM / abi::WARP_SIZE) / self.warps_per_block
+        warps.min(self.warps_per_sm) / self.warps_per_block
     }
 
     /// The step that leaves `slack` registers beyond those `needed`. Slack never rules out a block
@@ -148,17 +151,16 @@ mod tests {
 
     #[test]
     fn steps_follow_whole_warps_and_blocks() {
-        let free = Budget::new(&Options::default());
+        let free = Budget::new(Chip::Sm90, &Options::default());
         assert_eq!(
             [4, 30, 31, 79, 100, 127, 400].map(|needed| free.step(needed) + 2),
             [32, 32, 40, 96, 128, 168, 255]
         );
         assert_eq!([60, 63, 120].map(|needed| free.step_with_slack(needed, 10) + 2), [64, 80, 128]);
-        let bounded = Budget::new(&Options {
-            block_threads: Some(512),
-            max_registers: 128,
-            ..Options::default()
-        });
+        let bounded = Budget::new(
+            Chip::Sm90,
+            &Options { block_threads: Some(512), max_registers: 128, ..Options::default() },
+        );
         assert_eq!([31, 39, 63].map(|needed| bounded.step(needed) + 2), [40, 64, 128]);
     }
 }

@@ -165,8 +165,10 @@ const PASSES: &[Pass] = &[
     required("converge", "decide where a warp's threads meet again", |job| {
         let may_part = job.function.blocks.len() > 1 || !job.function.calls.is_empty();
         job.uniformity = may_part.then(|| Uniformity::new(&job.function, &job.structure));
+        let values = job.function.value_count();
         job.barriers =
-            converge::place_barriers(&mut job.function, &job.structure, job.uniformity.as_ref())
+            converge::place_barriers(&mut job.function, &job.structure, job.uniformity.as_ref());
+        job.demand.take_if(|_| job.function.value_count() != values);
     }),
     optional("datapath", "compute what a warp shares on the uniform datapath", |job| {
         if let Some(uniformity) = job.uniformity.take()
@@ -243,7 +245,15 @@ const PASSES: &[Pass] = &[
     }),
     required("collectives", "let threads meet at different instructions", |job| {
         if let Some(area) = job.collective_area {
-            machine::expand_collectives(&mut job.function, area)
+            match machine::expand_collectives(&mut job.function, area) {
+                Ok(subroutines) => job.code.subroutines = subroutines,
+                Err(error) => job.failure = Some(error),
+            }
+        }
+    }),
+    required("earlier", "follow the habits of the chips before Hopper", |job| {
+        if job.function.chip.is_before_hopper() {
+            machine::adapt_to_earlier_chip(&mut job.function)
         }
     }),
     required("scoreboards", "guard variable latencies", |job| {

@@ -38,9 +38,12 @@ impl Section<'_> {
         self.data.len() as u64 + self.zeros
     }
 
-    fn segment_flags(&self) -> Option<u32> {
-        let has = |flag, permission| if self.flags & flag != 0 { permission } else { 0 };
-        let flags = elf::PF_R | has(elf::SHF_WRITE, elf::PF_W) | has(elf::SHF_EXECINSTR, elf::PF_X);
+    fn segment_flags(&self, read_only: u32) -> Option<u32> {
+        let flags = match self.flags {
+            flags if flags & elf::SHF_WRITE != 0 => elf::PF_R | elf::PF_W,
+            flags if flags & elf::SHF_EXECINSTR != 0 => elf::PF_R | elf::PF_X,
+            _ => read_only,
+        };
         (self.flags & elf::SHF_ALLOC != 0).then_some(flags)
     }
 }
@@ -83,6 +86,9 @@ pub fn assemble(mut sections: Vec<Section<'_>>, kind: u16, flags: u32) -> Vec<u8
     out.resize(HEADER_BYTES, 0);
     let mut headers = vec![0; SECTION_HEADER_BYTES];
     let mut segments: Vec<Segment> = Vec::new();
+    // Before Hopper, constants share the segment of the code, and the table's own comes last.
+    let is_earlier = (flags >> 8 & 0xff) < format::SM.into();
+    let read_only = if is_earlier { elf::PF_R | elf::PF_X } else { elf::PF_R };
     for (section, name) in sections.iter().zip(names).skip(1) {
         let align = u64::from(section.align.max(1));
         out.resize(out.len().next_multiple_of(align as usize), 0);
@@ -97,7 +103,7 @@ pub fn assemble(mut sections: Vec<Section<'_>>, kind: u16, flags: u32) -> Vec<u8
         put!(headers, section.link, section.info, align, u64::from(section.entry_size));
 
         // Neighbours with the same permissions share a segment.
-        let Some(flags) = section.segment_flags() else { continue };
+        let Some(flags) = section.segment_flags(read_only) else { continue };
         if segments.last().is_none_or(|last| last.flags != flags) {
             segments.push(Segment { flags, offset, file_bytes: 0, memory_bytes: 0 });
         }
@@ -116,9 +122,10 @@ pub fn assemble(mut sections: Vec<Section<'_>>, kind: u16, flags: u32) -> Vec<u8
         if kind == elf::ET_REL { (0, 0) } else { (out.len() as u64, segments.len() + 2) };
     let end = out.len() + program_headers * PROGRAM_HEADER_BYTES;
     let table_bytes = (program_headers * PROGRAM_HEADER_BYTES) as u64;
-    for kind in [elf::PT_PHDR, elf::PT_LOAD] {
-        put!(out, kind, elf::PF_R, program_table, 0u64, 0u64, table_bytes, table_bytes, 8u64);
-    }
+    put!(out, elf::PT_PHDR, read_only, program_table, 0u64, 0u64, table_bytes, table_bytes, 8u64);
+    let (offset, file_bytes, memory_bytes) = (program_table, table_bytes, table_bytes);
+    let table = Segment { flags: read_only, offset, file_bytes, memory_bytes };
+    segments.insert(if is_earlier { segments.len() } else { 0 }, table);
     for Segment { flags, offset, file_bytes, memory_bytes } in segments {
         put!(out, elf::PT_LOAD, flags, offset, 0u64, 0u64, file_bytes, memory_bytes, 8u64);
     }

@@ -5,6 +5,7 @@ use crate::CodeField;
 pub const MACHINE: u16 = 190;
 pub const OS_ABI: u8 = 0x41;
 pub const ABI_VERSION: u8 = 8;
+/// Cubins for chips before this one differ in their sections and records.
 pub const SM: u16 = 90;
 pub const CUDA_VERSION: u32 = 130;
 
@@ -21,6 +22,8 @@ pub const SHT_COMPAT: u32 = 0x7000_0086;
 /// In an object, the kinds for global, local, shared and reserved shared memory, which like NOBITS
 /// take no room in the file.
 pub const SHT_UNSTORED: [u32; 4] = [0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
+/// What `.nv.rel.action` holds: the fields of the newest kind of relocation.
+pub const RELOCATION_ACTIONS: &[u8] = b"\x73\0\0\0\0\0\0\0\0\0\0\x11\x25\0\x05\x36";
 pub const SHF_TOOL_NOTE: u32 = 0x200_0000;
 pub const SHF_CUDA_NOTE: u32 = 0x100_0000;
 
@@ -80,6 +83,7 @@ pub mod attribute {
     pub const MAX_STACK_SIZE: u8 = 0x23;
     pub const REGISTERS: u8 = 0x2f;
     pub const INDIRECT_BRANCHES: u8 = 0x34;
+    pub const AMPERE_WORKAROUND: u8 = 0x35;
     pub const SOFTWARE_WORKAROUNDS: u8 = 0x36;
     pub const CUDA_VERSION: u8 = 0x37;
     pub const CLUSTER_SHAPE: u8 = 0x3d;

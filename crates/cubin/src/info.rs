@@ -5,14 +5,13 @@
 use crate::format::record::{BYTE, FLAG, HALF, SIZED};
 use crate::format::{CUDA_VERSION, attribute, compat};
 use crate::raw::{Record, Value};
-use crate::{Error, Function, IndirectBranch, Kernel, PARAM_BASE, Param, Target, refuse};
+use crate::{
+    Error, Function, IndirectBranch, Kernel, MAX_SMALL_PARAM_BYTES, Param, Target, refuse,
+};
 
 const ISA_VERSION: u16 = 0x101;
-const SOFTWARE_WORKAROUNDS: u32 = 8;
 const MAX_RECORD_WORDS: usize = u16::MAX as usize / 4;
 const MAX_PARAM_BYTES: u32 = 32_764;
-/// Past this many bytes of parameters, ptxas switches to the record with a wider size field.
-const MAX_SMALL_PARAM_BYTES: u32 = 0x1100;
 const PARAM_SIZE_SHIFT: u32 = 18;
 const PARAM_IN_BANK: u32 = 0x1f000;
 const UNKNOWN_COUNT: u16 = u16::MAX;
@@ -63,8 +62,25 @@ impl Records {
         }
     }
 
-    pub fn isa_version(&mut self) {
-        self.head(HALF, attribute::ISA_VERSION, ISA_VERSION);
+    pub fn isa_version(&mut self, target: Target) {
+        let version = if target.is_before_hopper() { 0 } else { ISA_VERSION };
+        self.head(HALF, attribute::ISA_VERSION, version);
+    }
+
+    fn sparse_products(&mut self, target: Target, uses: crate::Uses) {
+        if !target.is_before_hopper() {
+            self.head(HALF, attribute::SPARSE_MMA_MASK, uses.sparse_products);
+        }
+    }
+
+    /// What ptxas declares of every routine for the chip.
+    fn workarounds(&mut self, target: Target) {
+        match target {
+            Target::Sm75 => self.words(attribute::SOFTWARE_WORKAROUNDS, &[1]),
+            Target::Sm80 | Target::Sm86 => self.head(FLAG, attribute::AMPERE_WORKAROUND, 0),
+            Target::Sm89 => {}
+            Target::Sm90 | Target::Sm90a => self.words(attribute::SOFTWARE_WORKAROUNDS, &[8]),
+        }
     }
 }
 
@@ -88,23 +104,24 @@ pub fn compat_records(module: &crate::Module) -> Vec<u8> {
     out.0
 }
 
-pub fn function_records(function: &Function, externs: &[u32]) -> Vec<u8> {
+pub fn function_records(target: Target, function: &Function, externs: &[u32]) -> Vec<u8> {
     let mut out = Records::default();
     out.words(attribute::CUDA_VERSION, &[CUDA_VERSION]);
-    out.head(HALF, attribute::SPARSE_MMA_MASK, function.uses.sparse_products);
+    out.sparse_products(target, function.uses);
     if function.barriers > 0 {
         out.head(BYTE, attribute::BARRIERS, function.barriers as u16);
     }
     out.list(attribute::EXTERNS, externs);
-    out.isa_version();
+    out.isa_version(target);
     out.spills(&function.spill_offsets);
     out.list(attribute::EXIT_OFFSETS, &function.exit_offsets);
-    out.words(attribute::SOFTWARE_WORKAROUNDS, &[SOFTWARE_WORKAROUNDS]);
+    out.workarounds(target);
     out.0
 }
 
 /// `bank_symbol` is the section symbol of the kernel's constant bank 0.
 pub fn kernel_records(
+    target: Target,
     kernel: &Kernel,
     bank_symbol: u32,
     externs: &[u32],
@@ -135,7 +152,7 @@ pub fn kernel_records(
     if let Some(rank) = kernel.max_cluster_rank {
         out.words(attribute::MAX_CLUSTER_RANK, &[rank]);
     }
-    out.head(HALF, attribute::SPARSE_MMA_MASK, kernel.uses.sparse_products);
+    out.sparse_products(target, kernel.uses);
     if kernel.uses.register_trades {
         out.head(FLAG, attribute::REGISTER_TRADES, 0);
     }
@@ -150,7 +167,7 @@ pub fn kernel_records(
         count => refuse!("kernel '{name}' uses {count} barriers; the limit is 16"),
     }
     out.list(attribute::EXTERNS, externs);
-    out.isa_version();
+    out.isa_version(target);
     out.spills(&kernel.spill_offsets);
     out.list(attribute::EXIT_OFFSETS, &kernel.exit_offsets);
     indirect_branch_records(kernel, &mut out)?;
@@ -158,9 +175,10 @@ pub fn kernel_records(
     out.optional(attribute::REQUIRED_THREADS, kernel.required_threads);
     if !kernel.params.is_empty() {
         out.head(HALF, attribute::PARAM_BYTES, param_bytes as u16);
-        out.words(attribute::PARAM_BANK, &[bank_symbol, param_bytes << 16 | PARAM_BASE]);
+        let base = u32::from(target.param_base(param_bytes));
+        out.words(attribute::PARAM_BANK, &[bank_symbol, param_bytes << 16 | base]);
     }
-    out.words(attribute::SOFTWARE_WORKAROUNDS, &[SOFTWARE_WORKAROUNDS]);
+    out.workarounds(target);
     Ok(out.0)
 }
 

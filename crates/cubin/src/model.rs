@@ -1,9 +1,9 @@
 //! What a cubin says, as plain data with no trace of the ELF container.
 
-/// Where kernel parameters start in constant bank 0.
-pub const PARAM_BASE: u32 = 0x210;
+/// Past this many bytes, parameters have a wider record, and before Hopper another place.
+pub const MAX_SMALL_PARAM_BYTES: u32 = 0x1100;
 
-/// Bytes at the start of shared memory that belong to the system.
+/// On Hopper, the bytes at the start of shared memory that belong to the system.
 pub const RESERVED_SHARED: u32 = 0x400;
 
 /// A whole program, which `cuModuleLoadData` takes, or an object for the linker.
@@ -71,6 +71,43 @@ pub enum Target {
 }
 
 impl Target {
+    pub const ALL: [Self; 6] =
+        [Self::Sm75, Self::Sm80, Self::Sm86, Self::Sm89, Self::Sm90, Self::Sm90a];
+
+    pub fn arch(self) -> crate::Arch {
+        let features =
+            if self == Self::Sm90a { crate::Features::Exact } else { crate::Features::Portable };
+        crate::Arch { number: self.number().into(), features }
+    }
+
+    pub fn of(arch: crate::Arch) -> Option<Self> {
+        Self::ALL.into_iter().find(|target| target.arch() == arch)
+    }
+
+    pub const fn is_before_hopper(self) -> bool {
+        self.number() < crate::format::SM
+    }
+
+    /// Whether warpsmith's code for it has been run on such a GPU.
+    pub const fn is_run_on_hardware(self) -> bool {
+        matches!(self, Self::Sm90 | Self::Sm90a)
+    }
+
+    /// Where a kernel's parameters start in constant bank 0. Their alignment counts from the start
+    /// of the bank.
+    pub const fn param_base(self, param_bytes: u32) -> u16 {
+        match param_bytes {
+            _ if !self.is_before_hopper() => 0x210,
+            ..=MAX_SMALL_PARAM_BYTES => 0x160,
+            _ => 0x1a80,
+        }
+    }
+
+    /// The bytes of a kernel's shared section that come before its variables.
+    pub const fn reserved_shared(self) -> u32 {
+        if self.is_before_hopper() { 0 } else { RESERVED_SHARED }
+    }
+
     /// The number in the target's name.
     pub const fn number(self) -> u16 {
         match self {
@@ -267,7 +304,7 @@ pub enum Symbol {
     ConstantBytes,
 }
 
-/// A kernel parameter, found at `c[0][PARAM_BASE + offset]`.
+/// A kernel parameter, found `offset` bytes after [`Target::param_base`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Param {
     pub offset: u32,

@@ -7,8 +7,8 @@ use object::elf;
 use crate::format::{self, attribute};
 use crate::raw::{self, Cubin};
 use crate::{
-    CodeField, CodeRelocation, Error, Features, Function, Kernel, Linkage, Module, RESERVED_SHARED,
-    Relocation, Space, Symbol, Target, Variable, info, refuse,
+    CodeField, CodeRelocation, Error, Function, Kernel, Linkage, Module, Relocation, Space, Symbol,
+    Target, Variable, info, refuse,
 };
 
 /// Parses a cubin. Objects made for the linker are refused.
@@ -20,20 +20,12 @@ pub fn read(bytes: &[u8]) -> Result<Module, Error> {
     if cubin.header.kind != elf::ET_EXEC {
         refuse!("the cubin is an object for the linker, not a whole program");
     }
-    let target = match cubin.arch.number {
-        75 => Target::Sm75,
-        80 => Target::Sm80,
-        86 => Target::Sm86,
-        89 => Target::Sm89,
-        90 if cubin.arch.features == Features::Exact => Target::Sm90a,
-        90 => Target::Sm90,
-        other => {
-            refuse!("the cubin is for sm_{other}, not for sm_75, sm_80, sm_86, sm_89 or sm_90")
-        }
+    let Some(target) = Target::of(cubin.arch) else {
+        refuse!("the cubin is for {}, not for sm_75, sm_80, sm_86, sm_89 or sm_90", cubin.arch)
     };
     let ptx_sm = cubin.ptx_target().map(|sm| sm as u16).filter(|&sm| sm != target.number());
     let mut module = Module { target, ptx_sm, ..Module::default() };
-    let mut reader = Reader { cubin: &cubin, symbols: HashMap::new() };
+    let mut reader = Reader { cubin: &cubin, target, symbols: HashMap::new() };
     reader.read_code(&mut module)?;
     reader.read_variables(&mut module)?;
     for section in cubin.code() {
@@ -50,6 +42,7 @@ pub fn read(bytes: &[u8]) -> Result<Module, Error> {
 
 struct Reader<'a> {
     cubin: &'a Cubin<'a>,
+    target: Target,
     /// What each symbol became, by its index.
     symbols: HashMap<u32, Symbol>,
 }
@@ -139,9 +132,8 @@ impl Reader<'_> {
         let mut kernel = Kernel { name, constants, ..Kernel::default() };
         info::apply_kernel_records(&records, &mut kernel)?;
         if let Some(shared) = shared {
-            let reserved =
-                if self.cubin.arch.number < format::SM.into() { 0 } else { RESERVED_SHARED };
-            kernel.shared_bytes = (shared.size as u32).saturating_sub(reserved);
+            kernel.shared_bytes =
+                (shared.size as u32).saturating_sub(self.target.reserved_shared());
             kernel.shared_align = shared.align as u32;
             // The file shows dynamic shared memory only as a section with nothing static in it.
             kernel.dynamic_shared = kernel.shared_bytes == 0;

@@ -5,18 +5,19 @@
 
 mod debug;
 mod object;
+mod relocations;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use ::object::elf;
 
+use self::relocations::Relocations;
 use crate::container::{Section, Strings, assemble, cuda_note, put, tool_note};
 use crate::format::{self, attribute};
 use crate::info::{self, Records};
 use crate::{
-    CodeField, CodeRelocation, Error, Linkage, Module, PARAM_BASE, RESERVED_SHARED, Relocation,
-    Space, Symbol, Variable, refuse,
+    CodeField, CodeRelocation, Error, Linkage, Module, Relocation, Space, Symbol, Variable, refuse,
 };
 
 const STRTAB: u32 = 2;
@@ -40,9 +41,6 @@ const WRITABLE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
 
 /// Lays `module` out as a cubin. Equal modules give equal bytes.
 pub fn write(module: &Module) -> Result<Vec<u8>, Error> {
-    if module.target.number() != format::SM {
-        refuse!("cubins for sm_{} can be read, but not written", module.target.number());
-    }
     let data = Data::place(module)?;
     let mut writer = Writer::new(module, &data)?;
     writer.add_sections();
@@ -56,7 +54,11 @@ pub fn write(module: &Module) -> Result<Vec<u8>, Error> {
     writer.fill_relocations();
     writer.fill_debug_relocations()?;
     let kind = if module.object.is_some() { elf::ET_REL } else { elf::ET_EXEC };
-    Ok(assemble(writer.sections, kind, CUDA_NOTE << 24 | u32::from(format::SM) << 8 | 4))
+    Ok(assemble(
+        writer.sections,
+        kind,
+        CUDA_NOTE << 24 | u32::from(module.target.number()) << 8 | 4,
+    ))
 }
 
 /// The sections that hold variables.
@@ -195,7 +197,7 @@ struct Code<'a> {
     indirect_calls: &'a [String],
     text: u32,
     info: u32,
-    rela: u32,
+    rela: Relocations,
     symbol: u32,
     bank0: u32,
 }
@@ -249,9 +251,9 @@ struct Writer<'a> {
     debug_relas: Vec<u32>,
     call_graph: u32,
     reserved_shared: u32,
-    address_table_rela: u32,
+    address_table_rela: Relocations,
     area_sections: [u32; 4],
-    area_relas: [u32; 4],
+    area_relas: [Relocations; 4],
     section_symbols: Vec<u32>,
     variable_symbols: Vec<u32>,
     extern_symbols: Vec<u32>,
@@ -303,9 +305,9 @@ impl<'a> Writer<'a> {
             debug_relas: Vec::new(),
             call_graph: 0,
             reserved_shared: 0,
-            address_table_rela: 0,
+            address_table_rela: Relocations::default(),
             area_sections: [0; 4],
-            area_relas: [0; 4],
+            area_relas: Default::default(),
             section_symbols: Vec::new(),
             variable_symbols: vec![0; module.variables.len()],
             extern_symbols: Vec::new(),
@@ -354,16 +356,7 @@ impl<'a> Writer<'a> {
             self.code[i].info = self.add_table(name, format::SHT_INFO, 4, 0);
         }
         self.call_graph = self.add_table(".nv.callgraph", format::SHT_CALL_GRAPH, 4, 8);
-        for i in 0..self.code.len() {
-            let Code { name, relocations, .. } = self.code[i];
-            self.code[i].rela = self.add_rela_if(!relocations.is_empty(), &format!(".text.{name}"));
-        }
-        let has_addresses = !self.module.address_table.is_empty();
-        self.address_table_rela = self.add_rela_if(has_addresses, ".nv.constant4");
-        for home in [Home::Constant, Home::Initialised] {
-            let needed = !self.data.areas[home as usize].addresses.is_empty();
-            self.area_relas[home as usize] = self.add_rela_if(needed, area_name(home));
-        }
+        self.add_relocation_sections();
         self.add_loaded_sections();
         if self.module.object.is_some() {
             self.mark_object_sections();
@@ -378,18 +371,18 @@ impl<'a> Writer<'a> {
         self.section(SYMTAB).link = STRTAB;
         self.add(".debug_frame", elf::SHT_PROGBITS, 0, 1);
         self.add(".note.nv.tkinfo", elf::SHT_NOTE, format::SHF_TOOL_NOTE, 4);
-        let options = match self.module.target {
-            crate::Target::Sm90a => "-arch sm_90a ",
-            _ => "-arch sm_90 ",
-        };
-        self.section(TOOL_NOTE).data = tool_note(options).into();
+        let target = self.module.target;
+        self.section(TOOL_NOTE).data = tool_note(&format!("-arch {} ", target.arch())).into();
         self.add(".note.nv.cuinfo", elf::SHT_NOTE, format::SHF_CUDA_NOTE, 4);
-        self.section(CUDA_NOTE).data = cuda_note(self.module.ptx_sm.unwrap_or(format::SM)).into();
+        self.section(CUDA_NOTE).data =
+            cuda_note(self.module.ptx_sm.unwrap_or(target.number())).into();
         self.section(CUDA_NOTE).link = TOOL_NOTE;
-        self.attach(CUDA_NOTE, COMPAT);
         self.add_table(".nv.info", format::SHT_INFO, 4, 0);
-        self.add(".nv.compat", format::SHT_COMPAT, 0, 4);
-        self.section(COMPAT).data = info::compat_records(self.module).into();
+        if !target.is_before_hopper() {
+            self.attach(CUDA_NOTE, COMPAT);
+            self.add(".nv.compat", format::SHT_COMPAT, 0, 4);
+            self.section(COMPAT).data = info::compat_records(self.module).into();
+        }
     }
 
     fn add_loaded_sections(&mut self) {
@@ -397,7 +390,7 @@ impl<'a> Writer<'a> {
         if !module.address_table.is_empty() {
             let bank = self.add(".nv.constant4", elf::SHT_PROGBITS, READ_ONLY, 8);
             self.section(bank).zeros = 8 * module.address_table.len() as u64;
-            self.attach(self.address_table_rela, bank);
+            self.attach_relocations(self.address_table_rela, bank);
         }
         self.add_area(Home::Constant, elf::SHT_PROGBITS, READ_ONLY);
         let mut tables = vec![0; self.code.len()];
@@ -408,6 +401,10 @@ impl<'a> Writer<'a> {
                 self.section(*bank).data = Cow::Borrowed(&kernel.constants);
             }
         }
+        let is_earlier = module.target.is_before_hopper();
+        if is_earlier {
+            self.add_parameter_banks();
+        }
         for (i, bank) in tables.into_iter().enumerate() {
             let Code { name, bytes, info, rela, .. } = self.code[i];
             let flags = READ_ONLY | elf::SHF_EXECINSTR;
@@ -415,12 +412,13 @@ impl<'a> Writer<'a> {
             self.section(text).data = Cow::Borrowed(bytes);
             self.section(text).link = SYMTAB;
             self.code[i].text = text;
-            for section in [info, rela, bank] {
+            self.attach_relocations(rela, text);
+            for section in [info, bank] {
                 self.attach(section, text);
             }
         }
         self.add_area(Home::Initialised, elf::SHT_PROGBITS, WRITABLE);
-        if module.object.is_none() {
+        if module.object.is_none() && !is_earlier {
             self.reserved_shared = self.add(".nv.shared.reserved.0", elf::SHT_NOBITS, WRITABLE, 1);
         }
         self.add_area(Home::Shared, elf::SHT_NOBITS, WRITABLE);
@@ -430,16 +428,26 @@ impl<'a> Writer<'a> {
                 let align = kernel.shared_align.max(if kernel.dynamic_shared { 16 } else { 1 });
                 let name = format!(".nv.shared.{}", kernel.name);
                 let shared = self.add(name, elf::SHT_NOBITS, WRITABLE, align);
-                self.section(shared).zeros =
-                    u64::from(RESERVED_SHARED) + u64::from(kernel.dynamic_shared_offset());
+                self.section(shared).zeros = u64::from(module.target.reserved_shared())
+                    + u64::from(kernel.dynamic_shared_offset());
                 self.attach(shared, self.code[i].text);
             }
         }
+        if !is_earlier {
+            self.add_parameter_banks();
+        }
+        for i in 0..module.kernels.len() {
+            self.attach(self.code[i].bank0, self.code[i].text);
+        }
+    }
+
+    fn add_parameter_banks(&mut self) {
+        let module = self.module;
         for (i, kernel) in module.kernels.iter().enumerate() {
-            let name = format!(".nv.constant0.{}", kernel.name);
+            let (name, bytes) = (format!(".nv.constant0.{}", kernel.name), kernel.param_bytes());
             let bank = self.add(name, elf::SHT_PROGBITS, READ_ONLY, 4);
-            self.section(bank).zeros = u64::from(PARAM_BASE) + u64::from(kernel.param_bytes());
-            self.attach(bank, self.code[i].text);
+            self.section(bank).zeros =
+                u64::from(module.target.param_base(bytes)) + u64::from(bytes);
             self.code[i].bank0 = bank;
         }
     }
@@ -450,7 +458,7 @@ impl<'a> Writer<'a> {
             let index = self.add(area_name(home), kind, flags, area.align);
             self.section(index).data = Cow::Borrowed(&area.bytes);
             self.section(index).zeros = area.size - area.bytes.len() as u64;
-            self.attach(self.area_relas[home as usize], index);
+            self.attach_relocations(self.area_relas[home as usize], index);
             self.area_sections[home as usize] = index;
         }
     }
@@ -462,8 +470,8 @@ impl<'a> Writer<'a> {
             let is_loaded = section.flags & elf::SHF_ALLOC != 0 && index != self.reserved_shared;
             // In an object, one debug section refers to another by its symbol.
             let is_debug = self.module.object.is_some() && section.name.starts_with(".debug_");
-            let named =
-                is_loaded || is_debug || section.kind == elf::SHT_NOTE || index == self.call_graph;
+            let is_table = [elf::SHT_NOTE, format::SHT_RELOCATION_ACTIONS].contains(&section.kind);
+            let named = is_loaded || is_debug || is_table || index == self.call_graph;
             let symbol = Entry::marker(&section.name, elf::STT_SECTION, index);
             self.section_symbols.push(if named { table.add(Linkage::Local, symbol) } else { 0 });
         }
@@ -471,7 +479,9 @@ impl<'a> Writer<'a> {
         self.add_constant_size(&mut table);
         let locals = table.len();
         let reserved = Entry::marker(".nv.reservedSmem.offset0", elf::STT_OBJECT, 0);
-        table.add(Linkage::Weak, Entry { size: 4, ..reserved });
+        if !self.module.target.is_before_hopper() {
+            table.add(Linkage::Weak, Entry { size: 4, ..reserved });
+        }
         if self.reserved_shared != 0 {
             let name = "__nv_reservedSMEM_offset_0_alias";
             let alias = Entry::marker(name, elf::STT_NOTYPE, self.reserved_shared);
@@ -520,7 +530,9 @@ impl<'a> Writer<'a> {
                     size: code.bytes.len() as u64,
                 };
                 code.symbol = table.add(code.linkage, symbol);
-                self.sections[code.text as usize].info = code.symbol;
+                let registers =
+                    if self.module.target.is_before_hopper() { code.registers } else { 0 };
+                self.sections[code.text as usize].info = registers << 24 | code.symbol;
             }
         }
     }
@@ -543,12 +555,14 @@ impl<'a> Writer<'a> {
                         shared.words(attribute::MIN_STACK_SIZE, &[code.symbol, stack]);
                     }
                     info::kernel_records(
+                        self.module.target,
                         kernel,
                         self.section_symbols[code.bank0 as usize],
                         &externs,
                     )?
                 }
                 None => info::function_records(
+                    self.module.target,
                     &self.module.functions[i - self.module.kernels.len()],
                     &externs,
                 ),
@@ -556,7 +570,7 @@ impl<'a> Writer<'a> {
             self.sections[code.info as usize].data = records.into();
         }
         if self.code.is_empty() {
-            shared.isa_version();
+            shared.isa_version(self.module.target);
         }
         self.section(MODULE_INFO).data = shared.0.into();
         Ok(())
@@ -569,34 +583,6 @@ impl<'a> Writer<'a> {
             Symbol::Extern(index) => self.extern_symbols[index],
             Symbol::Variable(index) => self.variable_symbols[index],
             Symbol::ConstantBytes => self.constant_size,
-        }
-    }
-
-    fn relocate(&mut self, section: u32, offset: u64, target: Symbol, kind: u32, addend: i64) {
-        let symbol = self.number_of(target);
-        put!(self.section(section).data.to_mut(), offset, kind, symbol, addend);
-    }
-
-    fn fill_relocations(&mut self) {
-        for (slot, &target) in self.module.address_table.iter().enumerate().rev() {
-            self.relocate(self.address_table_rela, 8 * slot as u64, target, format::R_ADDRESS, 0);
-        }
-        for (area, rela) in self.data.areas.iter().zip(self.area_relas) {
-            for &Relocation { offset, target, addend, generic } in area.addresses.iter().rev() {
-                let kind = match space_of(self.module, target) {
-                    Some(space) if generic || space == Space::Global => format::R_GENERIC_ADDRESS,
-                    _ if self.module.is_kernel(target) => format::R_KERNEL_HANDLE,
-                    _ => format::R_ADDRESS,
-                };
-                self.relocate(rela, offset, target, kind, addend);
-            }
-        }
-        for i in 0..self.code.len() {
-            let Code { relocations, rela, .. } = self.code[i];
-            for &CodeRelocation { offset, field, target, addend } in relocations.iter().rev() {
-                let (_, kind) = format::R_CODE[field as usize];
-                self.relocate(rela, offset.into(), target, kind, addend);
-            }
         }
     }
 

@@ -180,11 +180,8 @@ impl Device {
         let unit = kernel.cluster_shape.filter(|_| kernel.blocks_are_clusters).unwrap_or([1; 3]);
         let grid = [0, 1, 2].map(|axis| launch.grid[axis].saturating_mul(unit[axis]));
         let launch = &Launch { grid, ..launch.clone() };
-        check(kernel, launch)?;
+        check(self.program.chip, kernel, launch)?;
         let is_older = self.program.chip.is_before_hopper();
-        if is_older && kernel.param_bytes() > before_hopper::MAX_PARAMETER_BYTES {
-            fail!(Unsupported, "more than 4 KiB of parameters are modelled only for sm_90");
-        }
         if is_older && launch.cluster.is_some() {
             fail!(Launch, "{} has no clusters", self.program.chip);
         }
@@ -212,10 +209,9 @@ impl Device {
 
     fn driver_bank_contents(&self, kernel: &Kernel, launch: &Launch<'_>) -> Vec<u8> {
         let chip = self.program.chip;
-        let base = usize::from(match chip.is_before_hopper() {
-            true => before_hopper::PARAMETER_BASE,
-            false => abi::PARAMETER_BASE,
-        });
+        let (platform, base) =
+            (chip.platform(), self.module.target.param_base(kernel.param_bytes()));
+        let base = usize::from(base);
         let mut bank = memory::garbage_bytes(base + kernel.param_bytes() as usize);
         let mut put = |offset: u16, words: &[u32]| {
             let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
@@ -230,22 +226,16 @@ impl Device {
         put(abi::GRID_ID, &pair(self.launches));
         put(abi::NSMID, &[MULTIPROCESSORS]);
         put(abi::RESERVED_SHARED_SIZE, &[abi::RESERVED_SHARED_BYTES]);
-        if chip.is_before_hopper() {
-            let (size, graph) = match chip {
-                Chip::Sm75 => (before_hopper::TURING_BANK_SIZE, before_hopper::TURING_GRAPH_EXEC),
-                _ => (before_hopper::BANK_SIZE, before_hopper::CURRENT_GRAPH_EXEC),
-            };
+        put(platform.env_registers, &[0; 32]);
+        put(platform.constant_base, &pair(self.user_bank));
+        put(platform.current_graph_exec, &pair(0));
+        platform.global_descriptor.inspect(|&place| put(place, &pair(memory::DESCRIPTOR)));
+        if let Some(size) = platform.bank_size {
             put(size, &[base as u32 + kernel.param_bytes()]);
-            put(graph, &pair(0));
-            put(before_hopper::SHARED_BASE, &pair(memory::SHARED_WINDOW));
+            put(before_hopper::SHARED_BASE, &pair(memory::EARLIER_SHARED_WINDOW));
             put(before_hopper::DRIVER_BANK_BASE, &pair(self.driver_bank));
-            put(before_hopper::CONSTANT_BASE, &pair(self.user_bank));
-            put(before_hopper::ENV_REGISTERS, &[0; 32]);
-            put(before_hopper::GLOBAL_DESCRIPTOR, &pair(memory::DESCRIPTOR));
         } else {
-            put(abi::ENV_REGISTERS, &[0; 32]);
-            put(abi::CONSTANT_BASE, &pair(self.user_bank));
-            put(abi::MOST_SHARED_SIZE, &[abi::SHARED_BYTES_PER_SM]);
+            put(abi::MOST_SHARED_SIZE, &[platform.shared_bytes_per_sm]);
             let explicit = launch.cluster.or(kernel.cluster_shape);
             let cluster = explicit.unwrap_or([1; 3]);
             put(abi::IS_EXPLICIT_CLUSTER, &[explicit.is_some().into()]);
@@ -253,11 +243,9 @@ impl Device {
             put(abi::CLUSTER_RECIPROCALS, &cluster.map(|n| reciprocal_above(n).to_bits()));
             put(abi::NCLUSTERID, &[0, 1, 2].map(|axis| launch.grid[axis] / cluster[axis]));
             put(abi::CLUSTER_NCTARANK, &[cluster.iter().product()]);
-            put(abi::CURRENT_GRAPH_EXEC, &pair(0));
             put(abi::PARAMETER_ADDRESS, &pair(self.driver_bank + base as u64));
             let end = self.driver_bank + base as u64 + u64::from(kernel.param_bytes());
             put(abi::PARAMETER_END, &pair(end));
-            put(abi::GLOBAL_DESCRIPTOR, &pair(memory::DESCRIPTOR));
         }
         for (param, bytes) in kernel.params.iter().zip(launch.args) {
             bank[base + param.offset as usize..][..bytes.len()].copy_from_slice(bytes);
@@ -273,7 +261,7 @@ fn reciprocal_above(n: u32) -> f32 {
 }
 
 /// Refuses what the driver would refuse.
-fn check(kernel: &Kernel, launch: &Launch<'_>) -> Result {
+fn check(chip: Chip, kernel: &Kernel, launch: &Launch<'_>) -> Result {
     let Kernel { name, registers, .. } = kernel;
     let volume = |shape: [u32; 3]| shape.iter().fold(1u64, |v, &n| v.saturating_mul(n.into()));
     let (block, threads) = (launch.block, volume(launch.block));
@@ -291,7 +279,7 @@ fn check(kernel: &Kernel, launch: &Launch<'_>) -> Result {
         fail!(Launch, "'{name}' has too many registers ({registers}) for {threads} threads");
     }
     let shared = u64::from(kernel.shared_bytes) + u64::from(launch.dynamic_shared_bytes);
-    if shared > u64::from(abi::SHARED_BYTES_PER_SM - abi::RESERVED_SHARED_BYTES) {
+    if shared > chip.platform().most_shared_bytes().into() {
         fail!(Launch, "'{name}' asks for {shared} bytes of shared memory");
     }
     match launch.cluster.or(kernel.cluster_shape) {

@@ -1,4 +1,4 @@
-//! Internal to warpsmith: runs sm_90 cubins on the CPU, and fails where a GPU might misbehave.
+//! Internal to warpsmith: runs cubins for sm_75 to sm_90 on the CPU, and fails where a GPU might misbehave.
 //!
 //! A [`Device`] holds one module and its memory. Results are computed as if every instruction
 //! finished at once; beside that, a checker follows stall counts, scoreboards and reuse flags, and

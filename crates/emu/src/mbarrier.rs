@@ -53,3 +53,12 @@ impl Mbarrier {
         Ok(self)
     }
 }
+
+/// The state of Ampere's mbarrier after one more arrival. The low word holds `2^30 - count`, and the
+/// high word `2^31 - pending` with the phase above it.
+pub fn ampere_arrival(bits: u64) -> u64 {
+    const PHASE: u32 = 1 << 31;
+    let (low, high) = (bits as u32, ((bits >> 32) as u32).wrapping_add(1));
+    let restart = if high & !PHASE == 0 { low.wrapping_add(PHASE / 2) & !PHASE } else { 0 };
+    u64::from(high | restart) << 32 | u64::from(low)
+}

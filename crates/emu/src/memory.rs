@@ -8,6 +8,8 @@ const SLOT_SHIFT: u32 = 34;
 const FIRST_SLOT: u64 = 0x7000_0000_0000 >> SLOT_SHIFT;
 
 pub const SHARED_WINDOW: u64 = 0x6f01_0000_0000;
+/// Before Hopper, the low word of the window need not be zero.
+pub const EARLIER_SHARED_WINDOW: u64 = 0x6f03_fd00_0000;
 pub const LOCAL_WINDOW: u64 = 0x6f02_fe00_0000;
 const WINDOW_BYTES: u64 = 1 << 24;
 /// The shared window shows each block of a cluster.
@@ -32,9 +34,13 @@ pub enum Place {
 
 impl Place {
     pub fn of_generic(address: u64) -> Self {
-        match (address.wrapping_sub(SHARED_WINDOW), address.wrapping_sub(LOCAL_WINDOW)) {
-            (offset @ ..CLUSTER_BYTES, _) => Self::Shared(offset as u32),
-            (_, offset @ ..WINDOW_BYTES) => Self::Local(offset as u32),
+        match [SHARED_WINDOW, EARLIER_SHARED_WINDOW, LOCAL_WINDOW]
+            .map(|start| address.wrapping_sub(start))
+        {
+            [offset @ ..CLUSTER_BYTES, ..] | [_, offset @ ..WINDOW_BYTES, _] => {
+                Self::Shared(offset as u32)
+            }
+            [.., offset @ ..WINDOW_BYTES] => Self::Local(offset as u32),
             _ => Self::Global(address),
         }
     }

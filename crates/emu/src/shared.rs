@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sass::sm90::abi;
 
 use crate::error::{Result, fail};
-use crate::mbarrier::{Mbarrier, Signal};
+use crate::mbarrier::{Mbarrier, Signal, ampere_arrival};
 use crate::memory;
 use crate::program::{Pc, Program};
 
@@ -146,6 +146,9 @@ impl SharedMemory {
     }
 
     pub fn signal(&mut self, address: u32, signal: Signal) -> Result<u64> {
+        if self.program.chip.is_before_hopper() {
+            return self.update(address, |bits| Ok(ampere_arrival(bits)));
+        }
         self.update(address, |bits| Ok(Mbarrier::from_bits(bits).apply(signal)?.bits()))
     }
 
@@ -154,6 +157,10 @@ impl SharedMemory {
         self.update(mbarrier, Ok)?;
         self.deliveries.push(Delivery { mbarrier, signal, tickets });
         Ok(())
+    }
+
+    pub fn is_held_back(&self, mbarrier: u32) -> bool {
+        self.deliveries.iter().any(|delivery| delivery.mbarrier == mbarrier)
     }
 
     /// Gives an mbarrier the signals that were held back, up to the end of its phase.

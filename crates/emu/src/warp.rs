@@ -16,8 +16,8 @@ pub enum Rendezvous {
     Plain,
     /// Threads with different masks go on apart.
     Exclusive,
-    /// As `Plain`, before Hopper, where threads call one subroutine to meet for a collective.
-    InSubroutine,
+    /// As `Plain`, before Hopper, where threads must meet at one address: this one.
+    InSubroutine(Pc),
     /// The threads of one mask run one body together, even if they came from different addresses.
     Collective,
 }
@@ -44,6 +44,11 @@ pub struct Part {
 }
 
 impl Part {
+    /// Whether it waits for threads that may lie beyond its convergence barriers.
+    fn meets_apart(&self) -> bool {
+        matches!(self.state, State::Warpsync(rendezvous) if rendezvous != Rendezvous::Plain)
+    }
+
     pub fn can_run(&self) -> bool {
         matches!(self.state, State::Ready | State::Yielded)
     }
@@ -179,7 +184,12 @@ impl Warp {
 
     /// Wakes the threads whose `BSYNC` or `WARPSYNC` has all that it waits for.
     pub fn release(&mut self) {
-        while let Some((lanes, state)) = self.parts.iter().find_map(|part| self.complete(part)) {
+        // Threads whose `WARPSYNC` is complete are no longer excused from a `BSYNC`.
+        let next = |warp: &Self| {
+            let apart = warp.parts.iter().filter(|part| part.meets_apart());
+            apart.chain(&warp.parts).find_map(|part| warp.complete(part))
+        };
+        while let Some((lanes, state)) = next(self) {
             if let State::Bsync(barrier) = state {
                 self.leave(barrier, lanes);
             }
@@ -195,8 +205,11 @@ impl Warp {
                 let members = |lane: usize| self.barriers[usize::from(barrier)][lane] & self.live;
                 // ptxas leaves barriers around collectives whose other members lie beyond them.
                 let excused = self.lanes_in(State::Yielded)
-                    | self.lanes_in(State::Warpsync(Rendezvous::Collective))
-                    | self.lanes_in(State::Warpsync(Rendezvous::InSubroutine));
+                    | self
+                        .parts
+                        .iter()
+                        .filter(|it| it.meets_apart())
+                        .fold(0, |all, it| all | it.lanes);
                 let released = lanes_of(part.lanes).find_map(|lane| {
                     let peers = lanes_where(waiting, |other| members(other) == members(lane));
                     (members(lane) & !peers & !excused == 0).then_some(peers)
@@ -211,7 +224,10 @@ impl Warp {
                     unseen &= !peers;
                     if peers == mask(lane)
                         && (complete == 0
-                            || matches!(rendezvous, Rendezvous::Plain | Rendezvous::InSubroutine))
+                            || matches!(
+                                rendezvous,
+                                Rendezvous::Plain | Rendezvous::InSubroutine(_)
+                            ))
                     {
                         complete |= peers;
                     }

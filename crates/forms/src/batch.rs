@@ -25,22 +25,19 @@ pub struct Batch<'f> {
 pub type Columns<'f> = HashMap<(Column<'f>, usize), Vec<u8>>;
 
 impl<'f> Batch<'f> {
-    pub fn new(forms: &'f [Form]) -> Self {
+    pub fn new(forms: &'f [Form], sm: u32) -> Self {
         let cases: Vec<_> = forms.iter().flat_map(Case::all).collect();
         let kernels =
             cases.iter().enumerate().map(|(index, case)| case.kernel(&format!("k{index}")));
-        Self { ptx: HEADER.to_owned() + &kernels.collect::<String>(), cases }
+        Self { ptx: specimens::retarget(HEADER, sm) + &kernels.collect::<String>(), cases }
     }
 }
 
-/// Compiles with warpsmith.
+/// Compiles with warpsmith, for the PTX's own target.
 pub fn compile(ptx: &str) -> Result<Vec<u8>> {
-    compile_for(ptx, "sm_90")
-}
-
-pub fn compile_for(ptx: &str, arch: &str) -> Result<Vec<u8>> {
     let mut options = warpsmith::Options::default();
-    options.arch = warpsmith::Arch::from_name(arch).ok_or("no such architecture")?;
+    options.arch =
+        warpsmith::Arch::from_name(specimens::target_of(ptx)).ok_or("no such architecture")?;
     options.verify = true;
     options.threads = Some(NonZeroUsize::MIN);
     warpsmith::compile(ptx, &options).map(|output| output.cubin).map_err(|error| error.to_string())
@@ -48,13 +45,9 @@ pub fn compile_for(ptx: &str, arch: &str) -> Result<Vec<u8>> {
 
 /// Compiles with another assembler.
 pub fn assemble(assembler: &Assembler, ptx: &str) -> Result<Vec<u8>> {
-    assemble_for(assembler, ptx, "sm_90")
-}
-
-pub fn assemble_for(assembler: &Assembler, ptx: &str, arch: &str) -> Result<Vec<u8>> {
     let file = tempfile::NamedTempFile::with_suffix(".ptx").map_err(|error| error.to_string())?;
     std::fs::write(&file, ptx).map_err(|error| error.to_string())?;
-    assembler.assemble(file.path(), arch)
+    assembler.assemble(file.path(), specimens::target_of(ptx))
 }
 
 /// Runs `produce` for each item on every core, and `consume` on this thread, in any order.

@@ -19,6 +19,7 @@ const HARD_FACTOR: usize = 16;
 /// How to compare.
 pub struct Settings {
     pub ptxas: Assembler,
+    pub sm: u32,
     pub rows: usize,
     pub emulate: bool,
     pub record: Option<PathBuf>,
@@ -49,7 +50,7 @@ impl Settings {
     }
 
     fn prepare<'f>(&self, forms: &'f [Form]) -> Prepared<'f> {
-        let (batch, mut columns) = (Batch::new(forms), Columns::new());
+        let (batch, mut columns) = (Batch::new(forms, self.sm), Columns::new());
         let mut bench = Interpreter::load(batch.ptx.as_bytes(), u64::MAX).map(Bench::new);
         let interpret = |(index, case): (usize, &Case<'f>)| {
             bench.as_mut().map_err(|e| e.clone())?.run(index, case, self.rows(case), &mut columns)

@@ -55,13 +55,14 @@ fn check_batch<'f>(
 
 fn check(
     forms: &[Form],
+    sm: u32,
     run: impl Fn(&Batch<'_>, &HashMap<&str, &str>) -> Result<Vec<String>> + Sync,
 ) -> Vec<String> {
     let record = RECORD.lines().filter_map(|line| Some((line.split_once(' ')?.1, line))).collect();
     let (batches, mut failures): (Vec<_>, Vec<_>) =
         (forms.chunks(FORMS_PER_BATCH).collect(), Vec::new());
     let run =
-        |forms: &&[Form]| run(&Batch::new(forms), &record).unwrap_or_else(|error| vec![error]);
+        |forms: &&[Form]| run(&Batch::new(forms, sm), &record).unwrap_or_else(|error| vec![error]);
     in_parallel(&batches, run, |more| failures.extend(more));
     failures.sort();
     failures
@@ -69,7 +70,7 @@ fn check(
 
 /// The forms for which the interpreter does not give the hardware's answers.
 pub fn check_interpreter(forms: &[Form]) -> Vec<String> {
-    check(forms, |batch, record| {
+    check(forms, 90, |batch, record| {
         Ok(check_batch(
             batch,
             Bench::new(Interpreter::load(batch.ptx.as_bytes(), u64::MAX)?),
@@ -78,9 +79,9 @@ pub fn check_interpreter(forms: &[Form]) -> Vec<String> {
     })
 }
 
-/// The forms for which warpsmith's code, in the emulator, does not give the hardware's answers.
-pub fn check_emulator(forms: &[Form]) -> Vec<String> {
-    check(forms, |batch, record| {
+/// The forms for which warpsmith's code for `sm`, in the emulator, does not give Hopper's answers.
+pub fn check_emulator(forms: &[Form], sm: u32) -> Vec<String> {
+    check(forms, sm, |batch, record| {
         Ok(check_batch(batch, Bench::emulator(&compile(&batch.ptx)?)?, record))
     })
 }

@@ -37,12 +37,16 @@ pub fn command() -> Command {
     let only = option("only", "TEXT", "Only the forms that contain one of these");
     let only = only.action(ArgAction::Append);
     let ptxas = option("ptxas", "PATH", "NVIDIA's ptxas").default_value("ptxas");
+    let arch = option("arch", "sm_XX", "An earlier target than Hopper, with the forms that it has")
+        .value_parser(["sm_75", "sm_80", "sm_86", "sm_89"])
+        .conflicts_with("record");
     let rows = option("rows", "N", "Sets of operands for each kernel, rounded up to a power of 2");
     let compare = Command::new("compare")
         .about("Compare warpsmith, ptxas and the interpreter on a GPU")
         .args([
             only.clone(),
             ptxas.clone(),
+            arch.clone(),
             rows.value_parser(value_parser!(u32).range(512..=1 << 18)).default_value("16384"),
             option("record", "FILE", "Write the hardware's answers, as in crates/forms/digest.txt")
                 .value_parser(value_parser!(PathBuf))
@@ -54,6 +58,7 @@ pub fn command() -> Command {
         .args([
             only.clone(),
             ptxas.clone(),
+            arch.clone(),
             option("record", "FILE", "Write the answers, as in crates/forms/tensor-digest.txt")
                 .value_parser(value_parser!(PathBuf))
                 .conflicts_with("emulator"),
@@ -81,7 +86,8 @@ pub fn run(matches: &ArgMatches) -> Result<bool> {
     if name == "tensor" {
         return run_tensor(matches);
     }
-    let mut forms = all_forms();
+    let (mut forms, sm) = (all_forms(), target(matches));
+    forms.retain(|form| form.is_legal_on(sm));
     if let Ok(Some(only)) = matches.try_get_many::<String>("only") {
         forms.retain(|form| only.clone().any(|text| form.text.contains(text)));
     }
@@ -95,6 +101,7 @@ pub fn run(matches: &ArgMatches) -> Result<bool> {
             let rows = *matches.get_one::<u32>("rows").expect("it has a default");
             let settings = compare::Settings {
                 ptxas: ptxas(),
+                sm,
                 rows: rows.next_power_of_two() as usize,
                 emulate: matches.get_flag("emulator"),
                 record: matches.get_one("record").cloned(),
@@ -102,14 +109,14 @@ pub fn run(matches: &ArgMatches) -> Result<bool> {
             return compare::compare(&forms, &settings);
         }
         "sweep" => return sweep::sweep(&forms, &ptxas()),
-        "ptx" => print!("{}", batch::Batch::new(&forms).ptx),
+        "ptx" => print!("{}", batch::Batch::new(&forms, sm).ptx),
         _ => print!("{}", support_table(&forms)),
     }
     Ok(true)
 }
 
 fn run_tensor(matches: &ArgMatches) -> Result<bool> {
-    let mut forms = tensor::tensor_forms();
+    let mut forms = tensor::tensor_forms(target(matches));
     if let Some(only) = matches.get_many::<String>("only") {
         forms.retain(|form| only.clone().any(|text| form.text.contains(text)));
     }
@@ -123,4 +130,9 @@ fn run_tensor(matches: &ArgMatches) -> Result<bool> {
     let ptxas = Assembler::new(matches.get_one::<String>("ptxas").expect("it has a default"), &[]);
     let record = matches.get_one::<PathBuf>("record").map(PathBuf::as_path);
     tensor::compare(&forms, &ptxas, matches.get_flag("emulator"), record)
+}
+
+fn target(matches: &ArgMatches) -> u32 {
+    let name = matches.try_get_one::<String>("arch").ok().flatten();
+    name.and_then(|name| name.strip_prefix("sm_")?.parse().ok()).unwrap_or(90)
 }

@@ -63,7 +63,7 @@ fn tensor_table(forms: &[TensorForm]) -> String {
 
 /// The whole page.
 pub fn support_table(forms: &[Form]) -> String {
-    let tensor = tensor_forms();
+    let tensor = tensor_forms(90);
     let tables: String = (forms.chunk_by(|a, b| a.section == b.section).map(scalar_table))
         .chain(tensor.chunk_by(|a, b| a.section == b.section).map(tensor_table))
         .collect();

@@ -15,7 +15,7 @@ fn the_interpreter_gives_the_answers_of_the_hardware() {
 
 #[test]
 fn compiled_code_gives_the_answers_of_the_hardware() {
-    assert_none(&check_emulator(&all_forms()));
+    assert_none(&check_emulator(&all_forms(), 90));
 }
 
 #[test]

@@ -12,12 +12,12 @@ fn assert_recorded(forms: &[TensorForm], runner: Runner<'_>) {
 
 #[test]
 fn the_interpreter_gives_the_answers_of_the_hardware() {
-    assert_recorded(&tensor_forms(), Runner::Interpreter);
+    assert_recorded(&tensor_forms(90), Runner::Interpreter);
 }
 
 #[test]
 fn compiled_code_gives_the_answers_of_the_hardware() {
-    assert_recorded(&tensor_forms(), Runner::Warpsmith);
+    assert_recorded(&tensor_forms(90), Runner::Warpsmith);
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn the_emulator_runs_the_code_of_ptxas_as_the_hardware_does() {
     let Some(ptxas) = cuda_tool("ptxas") else { return };
     let ptxas = Assembler::new(ptxas, &[]);
     let (wrong, right): (Vec<_>, Vec<_>) =
-        tensor_forms().into_iter().partition(TensorForm::is_known_ptxas_bug);
+        tensor_forms(90).into_iter().partition(TensorForm::is_known_ptxas_bug);
     assert_recorded(&right, Runner::Ptxas(&ptxas));
     assert_eq!(check(&wrong, Runner::Ptxas(&ptxas)).len(), wrong.len());
 }

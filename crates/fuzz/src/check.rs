@@ -120,10 +120,12 @@ pub fn emulate(cubin: &[u8], count: usize) -> Vec<Outcome> {
     (0..count).map(run).collect()
 }
 
-/// Compiles with warpsmith, and turns a panic into a failure.
+/// Compiles with warpsmith for the PTX's own target, and turns a panic into a failure.
 pub fn compile(ptx: &str, setting: Setting) -> Result<Vec<u8>, Failure> {
     let compiled = panic::catch_unwind(|| {
         let mut options = warpsmith::Options::default();
+        options.arch =
+            warpsmith::Arch::from_name(specimens::target_of(ptx)).unwrap_or(options.arch);
         options.optimize = setting.optimize;
         options.max_registers = setting.max_registers;
         options.debugging.force_spills = setting.force_spills;

@@ -11,4 +11,4 @@ pub use check::{
     with_header,
 };
 pub use isolated::{Isolated, serve_emulator, serve_gpu};
-pub use specimens::random::{Program, exact_forms, generate, kernel_name};
+pub use specimens::random::{Program, exact_forms, generate, generate_for, kernel_name};

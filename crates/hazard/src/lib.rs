@@ -37,9 +37,11 @@ impl std::error::Error for Hazard {}
 pub fn check_module(module: &cubin::Module) -> Result<(), Hazard> {
     let chip = emu::chip_of(module);
     module.kernels.iter().try_for_each(|kernel| check_kernel(chip, kernel))?;
-    let mut functions = module.functions.iter();
-    functions
-        .try_for_each(|function| check(&Routine::new(chip, &function.name, &function.code, &[])))
+    module.functions.iter().try_for_each(|function| check_function(chip, function))
+}
+
+pub fn check_function(chip: Chip, function: &cubin::Function) -> Result<(), Hazard> {
+    check(&Routine::new(chip, &function.name, &function.code, &[]))
 }
 
 /// Checks code for sm_75 to sm_90.

@@ -40,7 +40,8 @@ pub mod groups {
 
 impl Inst {
     pub fn is_warp_product(&self) -> bool {
-        matches!(self.op, Op::Hw(Opcode::Hmma | Opcode::Imma | Opcode::Bmma | Opcode::Dmma))
+        use Opcode::*;
+        matches!(self.op, Op::Hw(Hmma | Imma | Bmma | Dmma | Qmma))
     }
 
     pub fn is_warpgroup_product(&self) -> bool {

@@ -26,6 +26,10 @@ impl Builder {
         Builder { function, origin: 0, current }
     }
 
+    pub fn chip(&self) -> sass::Chip {
+        self.function.chip
+    }
+
     pub fn finish(self) -> Function {
         self.function
     }

@@ -33,7 +33,7 @@ pub struct CallSite {
     pub target: Option<cubin::Symbol>,
     pub conduct: Conduct,
     pub returns: bool,
-    /// The callee is the driver's, and overwrites no register past the arguments'.
+    /// The callee is the driver's, and known to overwrite no register past the arguments'.
     pub is_driver: bool,
     /// Where the stack pointer is saved, counted from the stack word that replaces it.
     pub link_offset: u32,
@@ -75,6 +75,17 @@ impl Function {
     /// Whether it can count on nothing from its caller but what NVIDIA's ABI promises.
     pub fn has_unknown_callers(&self) -> bool {
         self.is_callee && self.is_relocatable
+    }
+
+    /// Whether uniform registers that it or its kernel has set outlast its calls. That other code
+    /// preserves any is known only of Hopper.
+    pub fn keeps_uniforms(&self) -> bool {
+        !self.has_unknown_callers() && !(self.follows_abi() && self.chip.is_before_hopper())
+    }
+
+    /// Where this block's shared memory starts.
+    pub fn shared_base(&self) -> Operand {
+        if self.chip.is_before_hopper() { Operand::ZERO } else { Operand::SHARED_BASE }
     }
 
     /// Whether the calling convention binds this code, as a caller or as a callee.

@@ -108,7 +108,7 @@ impl Operands {
             Ldc | Tex | Tld | Tld4 | Txd | Txq => Effect::ReadOnly,
             Suld | Sust | Sured => Effect::Ordered,
             Ldg => load(Space::Global),
-            Hmma | Imma | Bmma | Dmma | Movm => Effect::WarpWide,
+            Hmma | Imma | Bmma | Dmma | Qmma | Movm => Effect::WarpWide,
             Lds | Ldsm => load(Space::Shared),
             Ldl => load(Space::Local),
             Ld => load(Space::Generic),

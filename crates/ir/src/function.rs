@@ -62,6 +62,7 @@ impl Block {
 #[derive(Clone, Default)]
 pub struct Function {
     pub name: String,
+    pub chip: sass::Chip,
     /// It is entered by a call.
     pub is_callee: bool,
     /// Another compiler's code may call it, or be called by it.

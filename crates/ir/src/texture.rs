@@ -2,11 +2,12 @@
 //!
 //! The results are one tuple, and then perhaps a predicate. The sources are one or two tuples, each
 //! filled up to a power of two, and then the handle: a word for a surface, and two for a texture.
-//! The handle must be the same in all the threads that run the instruction together.
+//! The handle must be the same in all the threads that run the instruction together. A `Bindless`
+//! one need not be, and a texture has it inside a tuple.
 
 use std::ops::Range;
 
-use sass::mods::{Components, Width};
+use sass::mods::{Bindless, Components, Width};
 use sass::{Opcode, sm90};
 
 use crate::{Inst, Op};
@@ -20,6 +21,10 @@ impl Inst {
     pub fn takes_handle(&self) -> bool {
         self.samples()
             || matches!(self.op, Op::Hw(Opcode::Txq | Opcode::Suld | Opcode::Sust | Opcode::Sured))
+    }
+
+    pub fn takes_uniform_handle(&self) -> bool {
+        self.takes_handle() && !self.mods.has(Bindless)
     }
 
     /// Where the two tuples and the handle lie among the sources. The second tuple may be empty.

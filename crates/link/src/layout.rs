@@ -232,7 +232,7 @@ impl<'a> Layout<'a> {
         self.place_dynamic(program, reach, &dynamic);
 
         let limit = match program.arch.features {
-            Features::Exact => abi::SHARED_BYTES_PER_SM - abi::RESERVED_SHARED_BYTES,
+            Features::Exact => sass::Chip::Sm90.platform().most_shared_bytes(),
             _ => abi::MAX_STATIC_SHARED_BYTES,
         };
         for (memory, &kernel) in self.kernels.iter().zip(&reach.kernels) {

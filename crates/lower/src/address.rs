@@ -3,7 +3,7 @@
 use ir::{Operand, address};
 use ptx::{Address, Base, Flag, Opcode as Ptx, Space, Type, VarId};
 use sass::mods::{self, Compare, Order, Width};
-use sass::sm90::abi;
+use sass::sm90::abi::{self, before_hopper};
 use sass::{Mods, Opcode, SpecialReg};
 
 use crate::calls::Home;
@@ -19,6 +19,9 @@ pub(crate) enum Memory {
     Shared,
     Local,
 }
+
+/// The bits of a generic address that lie within a window.
+const WINDOW_MASK: u32 = 0xff_ffff;
 
 /// The `[base, high, offset]` of an access.
 pub(crate) type Parts = [Operand; address::DATA];
@@ -40,18 +43,39 @@ pub(crate) enum Place {
     },
 }
 
-/// The generic address at which `space` starts, where the driver supplies it.
-fn generic_window(space: Option<Space>) -> Option<Pair> {
-    let offset = match space? {
-        Space::Local => abi::LOCAL_BASE,
-        Space::Const => abi::CONSTANT_BASE,
-        Space::Param => abi::PARAMETER_ADDRESS,
-        _ => return None,
-    };
-    Some(constant_pair(abi::DRIVER_BANK, offset))
-}
-
 impl Lowerer<'_> {
+    /// Where the running kernel's parameters start in bank 0.
+    pub fn param_base(&self) -> Lowered<u16> {
+        let (module, target) = (self.context.module, self.context.options.target);
+        if !self.b.function.is_callee || !target.is_before_hopper() {
+            return Ok(target.param_base(self.context.info.param_bytes()));
+        }
+        match self.context.layout.has_large_params(module) {
+            false => Ok(target.param_base(0)),
+            true => Err(format!(
+                "Before sm_90, a function that is not inlined cannot find a kernel's parameters if \
+                 some kernel has more than {} bytes of them",
+                cubin::MAX_SMALL_PARAM_BYTES
+            )),
+        }
+    }
+
+    /// The generic address at which `space` starts, where the driver supplies it.
+    fn generic_window(&mut self, space: Option<Space>) -> Lowered<Option<Pair>> {
+        let (chip, pair) = (self.b.chip(), |offset| constant_pair(abi::DRIVER_BANK, offset));
+        Ok(Some(match space {
+            Some(Space::Local) => pair(abi::LOCAL_BASE),
+            Some(Space::Const) => pair(chip.platform().constant_base),
+            Some(Space::Param) if chip.is_before_hopper() => {
+                let base = self.param_base()?;
+                self.displaced(pair(before_hopper::DRIVER_BANK_BASE), base.into())
+            }
+            Some(Space::Param) => pair(abi::PARAMETER_ADDRESS),
+            Some(Space::Shared) if chip.is_before_hopper() => pair(before_hopper::SHARED_BASE),
+            _ => return Ok(None),
+        }))
+    }
+
     /// The address of a variable in its own state space, or the content of a register, plus an offset.
     pub fn address_of(&mut self, address: Address) -> Lowered<Pair> {
         let offset = address.offset as u32;
@@ -61,7 +85,7 @@ impl Lowerer<'_> {
                     && !self.b.function.is_relocatable =>
             {
                 self.b.add(
-                    Operand::SHARED_BASE,
+                    self.b.function.shared_base(),
                     imm(self.context.shared_offset(id).wrapping_add(offset)),
                 )
             }
@@ -169,7 +193,7 @@ impl Lowerer<'_> {
                 return Ok(Place::Constant { bank: abi::USER_BANK, index: base[0], offset });
             }
             Some(Space::Param) => {
-                let offset = offset.wrapping_add(abi::PARAMETER_BASE.into());
+                let offset = offset.wrapping_add(self.param_base()?.into());
                 return Ok(Place::Constant { bank: abi::DRIVER_BANK, index: base[0], offset });
             }
             Some(Space::SharedCluster) => {
@@ -196,28 +220,35 @@ impl Lowerer<'_> {
         Ok(Place::Memory(memory, parts))
     }
 
-    /// An address that is known to lie in shared memory. A generic one has it in its low word.
-    pub fn shared_address(&mut self, operand: &ptx::Operand) -> Lowered<Operand> {
-        Ok(self.any_source(operand)?[0])
+    /// An address that is known to lie in shared memory. A generic one has it in its low bits.
+    pub fn shared_address(&mut self, s: Statement, operand: &ptx::Operand) -> Lowered<Operand> {
+        let [low, _] = self.any_source(operand)?;
+        let has_more = self.b.chip().is_before_hopper() && self.space_of(s, operand).is_none();
+        Ok(if has_more { self.b.and(low, imm(WINDOW_MASK)) } else { low })
     }
 
-    pub fn shared_parts(&mut self, operand: &ptx::Operand) -> Lowered<Parts> {
-        Ok([self.shared_address(operand)?, ZERO, ZERO])
+    pub fn shared_parts(&mut self, s: Statement, operand: &ptx::Operand) -> Lowered<Parts> {
+        Ok([self.shared_address(s, operand)?, ZERO, ZERO])
     }
 
     /// The generic address of what lies in global or constant memory, or among the parameters.
     pub fn generic_address(&mut self, s: Statement, operand: &ptx::Operand) -> Lowered<Pair> {
         let address = self.any_source(operand)?;
-        Ok(generic_window(self.space_of(s, operand))
-            .map_or(address, |window| self.b.add64(address, window)))
+        // The statement's space may be that of another of its operands.
+        let space = self.space_of(s, operand).filter(|&space| space != Space::Shared);
+        Ok(self.generic_window(space)?.map_or(address, |window| self.b.add64(address, window)))
     }
 
     pub fn cvta(&mut self, s: Statement) -> Lowered {
         let source = &s.operands[1];
         let address = self.any_source(source)?;
         let to_space = s.modifiers.has(Flag::To);
-        let result = match generic_window(self.space_of(s, source)) {
+        let space = self.space_of(s, source);
+        let result = match self.generic_window(space)? {
             Some(window) if to_space => [self.b.sub(address[0], window[0]), ZERO],
+            Some(window) if space == Some(Space::Shared) => {
+                self.b.add64([address[0], ZERO], window)
+            }
             Some(window) => self.b.add64(address, window),
             None if s.modifiers.space() == Some(Space::Global) => address,
             None if to_space => [address[0], ZERO],
@@ -235,16 +266,16 @@ impl Lowerer<'_> {
             Some(Space::Shared) => self.lies_in(mods::Space::Shared, parts),
             Some(Space::SharedCluster) => self.lies_in(mods::Space::Cluster, parts),
             Some(Space::Local) => self.lies_in(mods::Space::Local, parts),
-            Some(Space::Const) => self.lies_within([low, high], abi::CONSTANT_BASE, constant_bytes),
+            Some(Space::Const) => self.lies_within([low, high], Space::Const, constant_bytes)?,
             Some(Space::Param) => {
-                let bytes = self.param_bytes();
-                self.lies_within([low, high], abi::PARAMETER_ADDRESS, bytes)
+                let bytes = self.param_bytes()?;
+                self.lies_within([low, high], Space::Param, bytes)?
             }
             _ if constant_bytes == ZERO => self.lies_in(mods::Space::Global, parts),
             _ => {
                 // To the hardware, the generic window on constants is global memory.
                 let is_global = self.lies_in(mods::Space::Global, parts);
-                let is_constant = self.lies_within([low, high], abi::CONSTANT_BASE, constant_bytes);
+                let is_constant = self.lies_within([low, high], Space::Const, constant_bytes)?;
                 self.b.pred_logic(A & !B, is_global, is_constant)
             }
         };
@@ -256,10 +287,11 @@ impl Lowerer<'_> {
         self.b.test(Opcode::Qspc, Mods::of(space), &parts)
     }
 
-    /// Whether `address` is among the `bytes` after the address that bank 0 holds at `window`.
-    fn lies_within(&mut self, address: Pair, window: u16, bytes: Operand) -> Operand {
-        let distance = self.b.sub64(address, constant_pair(abi::DRIVER_BANK, window));
-        self.b.compare64(Compare::Lt, false, distance, [bytes, ZERO])
+    /// Whether `address` is among the first `bytes` of the window on `space`.
+    fn lies_within(&mut self, address: Pair, space: Space, bytes: Operand) -> Lowered<Operand> {
+        let window = self.generic_window(Some(space))?.unwrap_or([ZERO; 2]);
+        let distance = self.b.sub64(address, window);
+        Ok(self.b.compare64(Compare::Lt, false, distance, [bytes, ZERO]))
     }
 
     /// `mapa` and `getctarank`: the top byte of a shared address is its block's rank.

@@ -190,7 +190,9 @@ impl Lowerer<'_> {
     fn reduce(&mut self, atomic: &Atomic, dropped: &[Operand]) {
         let sources = with_data(atomic.parts, atomic.data());
         match (atomic.memory, atomic.operation) {
-            (Memory::Shared, Operation::Add) if atomic.data() == [imm(1)] => {
+            (Memory::Shared, Operation::Add)
+                if atomic.data() == [imm(1)] && self.b.chip() > sass::Chip::Sm75 =>
+            {
                 self.b.emit_if(
                     self.guard,
                     Opcode::Atoms,

@@ -10,6 +10,8 @@ use sass::mods::{
 };
 use sass::{Mods, Opcode};
 
+use crate::words::Words as _;
+
 /// An integer's words, lowest first. A 32-bit one does not use the second.
 type Int = [Operand; 2];
 
@@ -126,7 +128,7 @@ impl Division<'_> {
         // keeps the seed below 2^32 / d, and within 2^-20 of it.
         const SCALE: f32 = 4_294_965_248.0;
         let b = &mut *self.b;
-        let float = b.word(Opcode::I2fp, Mods::of(SrcType::U32), &[d]);
+        let float = b.to_single(Mods::of(SrcType::U32), d);
         let reciprocal = b.word(Opcode::Mufu, Mods::of(MufuOp::Rcp), &[float]);
         let scaled = b.word(Opcode::Fmul, Mods::NONE, &[reciprocal, Operand::imm(SCALE.to_bits())]);
         let seed = b.word(Opcode::F2i, Mods::of(DstType::U32).with(Round::Rz).with(Ntz), &[scaled]);
@@ -142,8 +144,13 @@ impl Division<'_> {
         for carry in &mut carries[..if self.signed { 1 } else { 2 }] {
             *carry = b.test(Opcode::Isetp, Mods::of(Compare::Ge), &[remainder, d]);
             // A difference that wraps is the larger one.
-            let reduce = [remainder, minus_d, remainder, Operand::TRUE];
-            remainder = b.word(Opcode::Viaddmnmx, Mods::NONE, &reduce);
+            remainder = if b.chip().has(Opcode::Viaddmnmx) {
+                let reduce = [remainder, minus_d, remainder, Operand::TRUE];
+                b.word(Opcode::Viaddmnmx, Mods::NONE, &reduce)
+            } else {
+                let less = b.word(Opcode::Iadd3, Mods::NONE, &[remainder, minus_d, ZERO]);
+                b.word(Opcode::Vimnmx, Mods::NONE, &[less, remainder, Operand::TRUE])
+            };
         }
         if self.want_remainder {
             return remainder;

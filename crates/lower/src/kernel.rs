@@ -50,7 +50,7 @@ pub fn lower_kernel(
     let mut info = cubin::Kernel {
         name: kernel.name.to_owned(),
         linkage: layout::linkage(kernel.linkage),
-        params: if kernel.is_kernel { place_params(kernel)? } else { Vec::new() },
+        params: if kernel.is_kernel { place_params(kernel, options.target)? } else { Vec::new() },
         max_threads: directives.maxntid,
         required_threads: directives.reqntid,
         cluster_shape: directives.reqnctapercluster,
@@ -80,8 +80,31 @@ pub fn lower_kernel(
     Ok(Kernel { function, info: cubin::Kernel { barriers, indirect_calls, ..context.info } })
 }
 
-fn place_params(kernel: &Function) -> Result<Vec<cubin::Param>, Diagnostic> {
-    let base = u64::from(abi::PARAMETER_BASE);
+/// Where parameters start depends on their size, which in turn depends a little on that place.
+pub(crate) fn place_params(
+    kernel: &Function,
+    target: cubin::Target,
+) -> Result<Vec<cubin::Param>, Diagnostic> {
+    let base_for = |params: &[cubin::Param]| {
+        target.param_base(params.last().map_or(0, |last| last.offset + last.size))
+    };
+    let mut base = target.param_base(0);
+    for _ in 0..2 {
+        let params = place_params_at(kernel, base.into())?;
+        if base_for(&params) == base {
+            return Ok(params);
+        }
+        base = base_for(&params);
+    }
+    let message = format!(
+        "The parameters of '{}' take about {} bytes, and their alignment suits neither place for them: add padding",
+        kernel.name,
+        cubin::MAX_SMALL_PARAM_BYTES
+    );
+    Err(Diagnostic::error(kernel.span, message))
+}
+
+fn place_params_at(kernel: &Function, base: u64) -> Result<Vec<cubin::Param>, Diagnostic> {
     let mut end = base;
     let mut params = Vec::with_capacity(kernel.params.len());
     for &param in &kernel.params {

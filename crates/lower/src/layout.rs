@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fmt::Write;
+use std::sync::OnceLock;
 
 use ptx::{Base, Diagnostic, Linkage, Module, Operand, Space, Symbol, VarId, Variable};
 use sass::sm90::abi;
@@ -35,6 +36,7 @@ pub struct Layout {
     common: Common,
     placements: Vec<Placement>,
     constant_bytes: u32,
+    has_large_params: OnceLock<bool>,
     variables: Vec<cubin::Variable>,
     address_table: Vec<cubin::Symbol>,
 }
@@ -77,6 +79,7 @@ impl Layout {
             plan,
             placements: vec![Placement::None; module.variables.len()],
             constant_bytes: constant_bytes as u32,
+            has_large_params: OnceLock::new(),
             variables: Vec::new(),
             address_table: Vec::new(),
         };
@@ -166,6 +169,16 @@ impl Layout {
 
     pub(crate) fn constant_bytes(&self) -> u32 {
         self.constant_bytes
+    }
+
+    /// Whether some kernel has its parameters in the second of the places that they have before Hopper.
+    pub(crate) fn has_large_params(&self, module: &Module) -> bool {
+        let is_large = |id: ptx::FuncId| {
+            let params = crate::kernel::place_params(&module[id], cubin::Target::Sm75);
+            let ends = params.iter().flatten().map(|param| param.offset + param.size);
+            ends.max() > Some(cubin::MAX_SMALL_PARAM_BYTES)
+        };
+        *self.has_large_params.get_or_init(|| module.kernels().any(is_large))
     }
 
     /// Gives the variable about to be added an entry in the address table, or else in `far`.

@@ -45,8 +45,13 @@ pub use plan::{Inlining, Plan};
 pub struct Options {
     /// `--fmad`: a multiply and an add that name no rounding may be fused.
     pub fmad: bool,
-    /// `-arch`, which decides how much static shared memory is allowed.
+    /// `-arch`.
     pub target: cubin::Target,
+}
+
+/// The instruction set of a target.
+pub fn chip_of(target: cubin::Target) -> sass::Chip {
+    sass::Chip::from_number(target.number().into()).expect("each target has a chip")
 }
 
 impl Default for Options {

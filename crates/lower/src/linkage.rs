@@ -189,7 +189,7 @@ impl<'a> Lowerer<'a> {
             target,
             conduct: plan.conduct(module, area.model, is_direct),
             returns,
-            is_driver,
+            is_driver: is_driver && self.b.function.chip.platform().has_gentle_driver_calls,
             link_offset: area.link_offset as u32,
             barrier: None,
         });
@@ -302,7 +302,7 @@ impl<'a> Lowerer<'a> {
             Space::Const => [self.reference(symbol, CodeField::Offset16), ZERO],
             _ => {
                 let offset = self.reference(symbol, CodeField::Offset32);
-                [self.b.add(offset, Operand::SHARED_BASE), ZERO]
+                [self.b.add(offset, self.b.function.shared_base()), ZERO]
             }
         }
     }
@@ -316,12 +316,13 @@ impl<'a> Lowerer<'a> {
     }
 
     /// The size of the running kernel's parameters.
-    pub fn param_bytes(&mut self) -> Operand {
+    pub fn param_bytes(&mut self) -> Lowered<Operand> {
         let word = |offset| Operand::constant(abi::DRIVER_BANK, offset);
-        match self.b.function.is_callee {
-            true => self.b.sub(word(abi::PARAMETER_END), word(abi::PARAMETER_ADDRESS)),
-            false => imm(self.context.info.param_bytes()),
-        }
+        Ok(match self.b.chip().platform().bank_size {
+            _ if !self.b.function.is_callee => imm(self.context.info.param_bytes()),
+            Some(size) => self.b.sub(word(size), imm(self.param_base()?.into())),
+            None => self.b.sub(word(abi::PARAMETER_END), word(abi::PARAMETER_ADDRESS)),
+        })
     }
 
     /// A part of an address that the loader supplies.

@@ -55,6 +55,7 @@ impl<'a> Lowerer<'a> {
     ) -> Result<(ir::Function, u32, Vec<String>), Diagnostic> {
         let mut b = Builder::new(context.module[kernel].name);
         b.origin = context.module[kernel].span.start;
+        b.function.chip = crate::chip_of(context.options.target);
         let size = context.graph.written_size as usize;
         b.function.operands.reserve(5 * size);
         b.function.files.reserve(size + size / 2);

@@ -206,8 +206,8 @@ impl Lowerer<'_> {
 
     /// The four bytes at any offset among the kernel's parameters.
     pub fn kernel_param_word(&mut self, offset: u32) -> Operand {
-        let word =
-            |at: u32| Operand::constant(abi::DRIVER_BANK, abi::PARAMETER_BASE + at as u16 / 4 * 4);
+        let base = self.context.options.target.param_base(self.context.info.param_bytes());
+        let word = |at: u32| Operand::constant(abi::DRIVER_BANK, base + at as u16 / 4 * 4);
         match offset % 4 {
             0 => word(offset),
             byte => self.b.permute(word(offset), word(offset + 4), 0x3210 + 0x1111 * byte),

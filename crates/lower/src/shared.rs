@@ -58,7 +58,7 @@ impl SharedMemory {
         info: &mut cubin::Kernel,
     ) -> Result<(), Diagnostic> {
         let limit = match target {
-            cubin::Target::Sm90a => abi::SHARED_BYTES_PER_SM - abi::RESERVED_SHARED_BYTES,
+            cubin::Target::Sm90a => crate::chip_of(target).platform().most_shared_bytes(),
             _ => abi::MAX_STATIC_SHARED_BYTES,
         };
         let (name, bytes) = (&info.name, self.end);

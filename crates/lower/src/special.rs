@@ -16,7 +16,7 @@ fn launch_value(offset: u16, index: u16) -> Operand {
 
 impl Lowerer<'_> {
     pub fn special_register(&mut self, register: Ptx) -> Lowered<Pair> {
-        let b = &mut self.b;
+        let (chip, b) = (self.b.chip(), &mut self.b);
         let word = match register {
             Ptx::Tid(axis) => {
                 b.special([SpecialReg::TidX, SpecialReg::TidY, SpecialReg::TidZ][axis as usize])
@@ -41,6 +41,9 @@ impl Lowerer<'_> {
             Ptx::IsExplicitCluster => b.equal(launch_value(abi::IS_EXPLICIT_CLUSTER, 0), imm(1)),
             Ptx::Laneid => b.special(SpecialReg::LaneId),
             Ptx::Warpid => self.second_byte(SpecialReg::VirtId, 7),
+            Ptx::Nwarpid if chip.is_before_hopper() => {
+                imm(chip.platform().threads_per_sm / abi::WARP_SIZE)
+            }
             Ptx::Nwarpid => self.second_byte(SpecialReg::VirtCfg, 8),
             Ptx::Smid => b.special(SpecialReg::VirtualSmId),
             Ptx::Nsmid => launch_value(abi::NSMID, 0),
@@ -69,10 +72,13 @@ impl Lowerer<'_> {
             }
             Ptx::Gridid => return Ok(constant_pair(abi::DRIVER_BANK, abi::GRID_ID)),
             Ptx::CurrentGraphExec => {
-                return Ok(constant_pair(abi::DRIVER_BANK, abi::CURRENT_GRAPH_EXEC));
+                return Ok(constant_pair(abi::DRIVER_BANK, chip.platform().current_graph_exec));
             }
-            Ptx::Envreg(index) => launch_value(abi::ENV_REGISTERS, index.into()),
+            Ptx::Envreg(index) => launch_value(chip.platform().env_registers, index.into()),
             Ptx::DynamicSmemSize => launch_value(abi::DYNAMIC_SHARED_SIZE, 0),
+            Ptx::TotalSmemSize if chip.platform().reserved_shared_bytes == 0 => {
+                b.special(SpecialReg::SharedSize)
+            }
             Ptx::TotalSmemSize => {
                 let size = b.special(SpecialReg::SharedSize);
                 b.sub(size, launch_value(abi::RESERVED_SHARED_SIZE, 0))

@@ -88,7 +88,9 @@ impl Lowerer<'_> {
         self.effect(Opcode::Membar, Mods::of(reach).with_if(is_sequential, SeqCst), &[]);
         if scope != Scope::Cta {
             self.effect(Opcode::Errbar, Mods::NONE, &[]);
-            self.effect(Opcode::Cgaerrbar, Mods::NONE, &[]);
+            if self.b.chip().has(Opcode::Cgaerrbar) {
+                self.effect(Opcode::Cgaerrbar, Mods::NONE, &[]);
+            }
         }
     }
 

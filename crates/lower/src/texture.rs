@@ -4,8 +4,8 @@ use ir::{Kind, Operand};
 use ptx::texture::{Border, Geometry, Query, Variant};
 use ptx::{CacheOp, Opcode as Ptx, Operation, Type};
 use sass::mods::{
-    self, AtomOp, AtomType, ByFormat, ByteAddress, Channel, ClampCoordinates, Components,
-    DepthCompare, DstType, Eviction, Formatted, Level, MufuOp, Multisample, SrcType, TexelOffset,
+    self, AtomOp, AtomType, Bindless, ByFormat, ByteAddress, Channel, ClampCoordinates, Components,
+    DepthCompare, Eviction, Formatted, Level, MufuOp, Multisample, Scattered, TexelOffset,
 };
 use sass::{Mods, Opcode};
 
@@ -26,6 +26,27 @@ struct Access {
     coordinates: Vec<Operand>,
     /// What else a texture access needs, or what a surface takes.
     parameters: Vec<Operand>,
+}
+
+impl Access {
+    /// Puts a texture's handle among its other sources, as the chips before Hopper take it.
+    fn bindless(mut self, handle: Operand) -> Self {
+        self.mods = self.mods.with(Bindless);
+        match self.opcode {
+            Opcode::Txd | Opcode::Txq => self.coordinates.insert(0, handle),
+            Opcode::Tex | Opcode::Tld | Opcode::Tld4 => {
+                self.parameters.insert(0, handle);
+                let count = self.coordinates.len() + self.parameters.len();
+                if count <= 4 {
+                    self.coordinates.append(&mut self.parameters);
+                    self.parameters = self.coordinates.split_off(count.div_ceil(2));
+                    self.mods = self.mods.with(Scattered);
+                }
+            }
+            _ => {}
+        }
+        self
+    }
 }
 
 /// The operand in brackets.
@@ -94,9 +115,11 @@ impl Lowerer<'_> {
         })
     }
 
-    /// The machine takes one handle for a warp, so threads with different ones go in turn.
+    /// Hopper takes one handle for a warp, so threads with different ones go in turn.
     fn access(&mut self, access: Access, handle: Operand, results: &[Operand]) {
-        let Access { opcode, mods, mut coordinates, mut parameters } = access;
+        let is_bindless = self.b.chip().is_before_hopper();
+        let Access { opcode, mods, mut coordinates, mut parameters } =
+            if is_bindless { access.bindless(handle) } else { access };
         for tuple in [&mut coordinates, &mut parameters].into_iter().filter(|it| it.len() == 3) {
             tuple.push(Operand::UNDEF);
         }
@@ -105,6 +128,11 @@ impl Lowerer<'_> {
         let sampler = if is_surface { &[][..] } else { &[ZERO] };
         let sources = |handle| [&coordinates[..], &parameters, &[handle], sampler].concat();
         self.b.function.has_textures = true;
+        if is_bindless {
+            let last = if is_surface { &[handle][..] } else { &[] };
+            self.b.emit(opcode, mods, results, &[&coordinates[..], &parameters, last].concat());
+            return;
+        }
         if handle.kind == Kind::Const {
             self.b.emit(opcode, mods, results, &sources(handle));
             return;
@@ -152,13 +180,10 @@ impl Lowerer<'_> {
         let mut results = Vec::from_iter([(); 4].map(|()| self.b.gpr()));
         results.extend((*resident != ptx::Operand::Sink).then(|| self.b.pred()));
         self.access(access, handle, &results);
-        let to_halves = |this: &mut Self, high, low| {
-            this.b.word(Opcode::F2fp, Mods::of(DstType::F16).with(SrcType::F32), &[high, low])
-        };
         for (index, destination) in destinations.iter().enumerate() {
             let value = match s.modifiers.ty() {
-                Type::F16 => to_halves(self, ZERO, results[index]),
-                Type::F16x2 => to_halves(self, results[2 * index + 1], results[2 * index]),
+                Type::F16 => self.b.to_half_pair(ZERO, results[index]),
+                Type::F16x2 => self.b.to_half_pair(results[2 * index + 1], results[2 * index]),
                 _ => results[index],
             };
             self.write(destination, single(value));
@@ -216,7 +241,8 @@ impl Lowerer<'_> {
         };
         let mut parameters =
             Vec::from_iter([level, offsets, sample].into_iter().flatten().chain(depth));
-        parameters.resize(parameters.len().max(1), Operand::UNDEF);
+        let least = usize::from(!self.b.chip().is_before_hopper());
+        parameters.resize(parameters.len().max(least), Operand::UNDEF);
         Ok(Access {
             opcode,
             mods,

@@ -1,8 +1,8 @@
 //! Integer operations on words, pairs and predicates, in the forms that the back end expects.
 
 use ir::{Builder, Op, Operand};
-use sass::mods::{Compare, Extended, High, Lut, Right, ShiftType, Signed};
-use sass::{Mods, Opcode, SpecialReg};
+use sass::mods::{Compare, DstType, Extended, High, Lut, Right, ShiftType, Signed};
+use sass::{Chip, Mods, Opcode, SpecialReg, Swizzle};
 
 /// A value of up to 64 bits, low word first. A narrower one leaves the second word unused.
 pub(crate) type Pair = [Operand; 2];
@@ -237,6 +237,32 @@ pub(crate) trait Words {
 
     fn widen(&mut self, signed: bool, a: Operand) -> Pair {
         [a, if signed { self.shr(true, a, imm(31)) } else { ZERO }]
+    }
+
+    /// Converts a word to f32. `I2fp` runs at four times the rate of `I2f`, and at a fixed latency.
+    fn to_single(&mut self, mods: Mods, a: Operand) -> Operand {
+        let has_quick = self.builder().chip().has(Opcode::I2fp);
+        self.builder().word(if has_quick { Opcode::I2fp } else { Opcode::I2f }, mods, &[a])
+    }
+
+    /// The f32 value of the f16 that a swizzle has picked.
+    fn widen_half(&mut self, half: Operand) -> Operand {
+        let zero = ZERO.negated();
+        let sources = match self.builder().chip() {
+            Chip::Sm75 => [half, zero.swizzled(Swizzle::H0H0)],
+            _ => [zero, half],
+        };
+        self.builder().word(Opcode::Hadd2F32, Mods::NONE, &sources)
+    }
+
+    /// Rounds two f32 to the nearest f16, and packs them.
+    fn to_half_pair(&mut self, high: Operand, low: Operand) -> Operand {
+        let mods = Mods::of(DstType::F16);
+        if self.builder().chip().has(Opcode::F2fp) {
+            return self.builder().word(Opcode::F2fp, mods, &[high, low]);
+        }
+        let halves = [low, high].map(|word| self.builder().word(Opcode::F2f, mods, &[word]));
+        self.pack(&halves, 16)
     }
 
     fn unary(&mut self, opcode: Opcode, a: Operand) -> Operand {

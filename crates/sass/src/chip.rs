@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Opcode;
+
 /// An instruction set, named for its compute capability. Later ones compare as greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[repr(u8)]
@@ -45,6 +47,11 @@ impl Chip {
     #[inline]
     pub const fn is_blackwell(self) -> bool {
         self as u8 > Self::Sm90 as u8
+    }
+
+    /// Whether the instruction table has the opcode for this chip.
+    pub fn has(self, opcode: Opcode) -> bool {
+        crate::sm90::has_opcode(self, opcode)
     }
 
     /// The uniform registers, without URZ.

@@ -259,6 +259,10 @@ flags! {
     ClampCoordinates @ 50;
     /// `.NODEP`: no later texture access needs the result.
     NoDependents @ 51;
+    /// `.B`, before Hopper: a texture's or surface's handle is in a general register.
+    Bindless @ 52;
+    /// `.SCR`, before Hopper: the words of a texture's two sources are shared evenly between them.
+    Scattered @ 53;
     /// `.BA`: a surface's first coordinate counts bytes.
     ByteAddress @ 47;
     /// `.P`: texels are converted to or from the surface's format.
@@ -317,6 +321,8 @@ groups! {
         PopcInc,
         /// `LDGMC.F32ADD`: halves are summed in single precision.
         AddInF32,
+        /// `ATOMS.ARRIVE.64`, on Ampere and Ada: each thread arrives at an mbarrier. No data operand.
+        Arrive,
     }
 
     /// The type of an atomic. Floats round to nearest, and `F32` flushes subnormals.

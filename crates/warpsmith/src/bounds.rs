@@ -55,6 +55,7 @@ impl Bounds {
         warnings: &mut Vec<Diagnostic>,
     ) -> Self {
         let (name, own) = (kernel.name, &kernel.directives);
+        let platform = lower::chip_of(options.arch.cubin_target().unwrap_or_default()).platform();
         let overrides = options.override_directives;
         let shapes_apply = module_cap.is_none();
         let offered_threads = options.max_threads.filter(|_| shapes_apply && own.reqntid.is_none());
@@ -64,7 +65,7 @@ impl Bounds {
 
         let product = |shape: [u32; 3]| shape.into_iter().fold(1, u32::saturating_mul);
         let block_threads = own.reqntid.or(max_threads).map(product).filter(|&threads| {
-            let fits = (1..=abi::MAX_THREADS_PER_SM).contains(&threads);
+            let fits = (1..=platform.threads_per_sm).contains(&threads);
             if !fits {
                 warn(
                     warnings,
@@ -77,8 +78,8 @@ impl Bounds {
             let reason = match block_threads {
                 None => "neither .maxntid nor .reqntid is specified",
                 Some(threads)
-                    if blocks > abi::MAX_BLOCKS_PER_SM
-                        || blocks * threads > abi::MAX_THREADS_PER_SM =>
+                    if blocks > platform.blocks_per_sm
+                        || blocks * threads > platform.threads_per_sm =>
                 {
                     "a multiprocessor cannot hold so many blocks"
                 }

@@ -11,7 +11,7 @@ use lower::Layout;
 use ptx::{FuncId, Module, Span, Type};
 
 use crate::bounds::{self, Bounds};
-use crate::functions;
+use crate::functions::{self, Needs};
 use crate::tracing::{Trace, Tracer};
 use crate::{
     Arch, Diagnostic, Error, ErrorKind, KernelReport, Location, Options, Output, Progress, Severity,
@@ -114,9 +114,10 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     let mut module = timings.measure("parse", || sources.parse())?;
     let target = options.arch.cubin_target().ok_or_else(|| {
         let problem = fatal(format!("Cannot generate code for {}", options.arch));
-        let error = fail(
-            problem.with_note("warpsmith generates code for sm_90 and sm_90a: name one with -arch"),
-        );
+        let error = fail(problem.with_note(format!(
+            "warpsmith generates code for {}: name one with -arch",
+            crate::internal::TARGETS
+        )));
         Error { kind: ErrorKind::Target, ..error }
     })?;
     check_target(&module, options.arch).map_err(fail)?;
@@ -142,6 +143,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     image.target = target;
     image.ptx_sm = Some(module.target.arch.number).filter(|&number| number < options.arch.0.number);
     let (mut kernels, mut dumps, mut failures) = (Vec::new(), String::new(), Vec::new());
+    let mut needs = Vec::new();
     for outcome in outcomes {
         dumps += &outcome.dumps;
         diagnostics.extend(outcome.warning);
@@ -149,7 +151,8 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
             timings.add(stage, time);
         }
         match outcome.kernel {
-            Ok((kernel, mut report, trace)) => {
+            Ok((kernel, mut report, trace, own_needs)) => {
+                needs.push(own_needs);
                 report.register_use = tracer.add(trace, kernel.registers);
                 image.kernels.push(kernel);
                 kernels.push(report);
@@ -169,7 +172,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
             dumps,
         });
     }
-    let functions = functions::separate(&mut image, &mut kernels, kernel_count);
+    let functions = functions::separate(&mut image, &mut kernels, kernel_count, needs);
     image.debug_sections = timings.measure("lines", || tracer.sections(&image));
     tracker.announce("write", None);
     let cubin = timings.measure("write", || cubin::write(&image));
@@ -301,7 +304,7 @@ impl Tracker<'_> {
 
 /// What came of one kernel.
 struct Outcome {
-    kernel: Result<(cubin::Kernel, KernelReport, Trace), ptx::Diagnostic>,
+    kernel: Result<(cubin::Kernel, KernelReport, Trace, Needs), ptx::Diagnostic>,
     warning: Option<ptx::Diagnostic>,
     timings: Timings,
     dumps: String,
@@ -333,7 +336,7 @@ fn generate_code(
             return Outcome { kernel: Err(error), warning: None, timings, dumps: String::new() };
         }
     };
-    let debugging = &options.debugging;
+    let (debugging, chip) = (&options.debugging, lowered.function.chip);
     let back_end = codegen::Options {
         max_registers: bounds.registers,
         block_threads: bounds.block_threads,
@@ -379,8 +382,11 @@ fn generate_code(
         ..lowered.info
     };
     if options.verify
-        && let Err(hazard) =
-            timings.measure("hazards", || hazard::check_kernel(sass::Chip::Sm90, &kernel))
+        && let Err(hazard) = timings.measure("hazards", || {
+            let mut subroutines = code.subroutines.iter();
+            hazard::check_kernel(chip, &kernel)?;
+            subroutines.try_for_each(|function| hazard::check_function(chip, function))
+        })
     {
         let (name, problem) = (hazard.routine, hazard.message);
         let message = format!("Verification of '{name}' failed after 'emit': {problem}");
@@ -415,7 +421,8 @@ fn generate_code(
     });
     let (origins, register_use) = (code.origins, code.register_use);
     let trace = Trace { start: span.start, origins, register_use, register_cap: bounds.registers };
-    Outcome { kernel: Ok((kernel, report, trace)), warning, timings, dumps: code.dumps }
+    let needs = Needs { relocations: code.nearby_relocations, subroutines: code.subroutines };
+    Outcome { kernel: Ok((kernel, report, trace, needs)), warning, timings, dumps: code.dumps }
 }
 
 /// The time in each stage, in the order in which they first ran.

@@ -29,6 +29,12 @@ impl Arch {
         self.cubin_target().is_some()
     }
 
+    /// Whether warpsmith's code for it has been run on such a GPU. That for the other
+    /// [supported](Self::is_supported) ones is checked only in an emulator and against NVIDIA's tools.
+    pub fn is_run_on_hardware(self) -> bool {
+        self.cubin_target().is_some_and(cubin::Target::is_run_on_hardware)
+    }
+
     /// The target that has all the instructions of a GPU.
     pub(crate) fn of_gpu(number: u32) -> Self {
         let [exact, plain] = [Features::Exact, Features::Portable]
@@ -55,11 +61,7 @@ impl Arch {
     }
 
     pub(crate) fn cubin_target(self) -> Option<cubin::Target> {
-        match self {
-            Self::SM_90 => Some(cubin::Target::Sm90),
-            Self::SM_90A => Some(cubin::Target::Sm90a),
-            _ => None,
-        }
+        cubin::Target::of(self.for_images())
     }
 }
 

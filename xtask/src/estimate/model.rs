@@ -37,7 +37,7 @@ impl Loop {
 /// The most warps that a scheduler holds of a kernel with this many registers.
 pub fn resident_warps(registers: u32) -> u32 {
     let threads = abi::REGISTERS_PER_SM / registers.max(1).next_multiple_of(abi::REGISTER_GRANULE);
-    threads.min(abi::MAX_THREADS_PER_SM) / abi::WARP_SIZE / SCHEDULERS
+    threads.min(sass::Chip::Sm90.platform().threads_per_sm) / abi::WARP_SIZE / SCHEDULERS
 }
 
 pub fn decode(code: &[u8]) -> Result<Vec<Instruction>, String> {

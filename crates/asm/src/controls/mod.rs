@@ -9,8 +9,8 @@ mod stalls;
 
 use sass::mods::Collective;
 use sass::sm90::effects::{self, Jump, Register, Touch};
-use sass::sm90::timing::{self, Pipe};
-use sass::{Instruction, Opcode, OperandKind, sm90};
+use sass::sm90::timing::Pipe;
+use sass::{Chip, Instruction, Opcode, OperandKind, sm90};
 
 use crate::code::WORD_BYTES;
 
@@ -18,6 +18,7 @@ use crate::code::WORD_BYTES;
 type Fault = (usize, String);
 
 struct Step {
+    chip: Chip,
     instruction: Instruction,
     pipe: Pipe,
     touches: Vec<(Register, Touch)>,
@@ -30,10 +31,11 @@ struct Step {
     is_target: bool,
 }
 
-pub fn complete(words: &mut [u128], has_control: &[bool]) -> Result<(), Fault> {
+pub fn complete(chip: Chip, words: &mut [u128], has_control: &[bool]) -> Result<(), Fault> {
     let mut steps = Vec::with_capacity(words.len());
     for (index, &word) in words.iter().enumerate() {
-        let instruction = sm90::decode(word)
+        let instruction = chip
+            .decode(word)
             .map_err(|error| (index, format!("cannot recompute past an {error}")))?;
         let mut touches = Vec::new();
         effects::visit_registers(&instruction, |register, touch| touches.push((register, touch)));
@@ -41,7 +43,8 @@ pub fn complete(words: &mut [u128], has_control: &[bool]) -> Result<(), Fault> {
         let target = effects::target(&instruction, WORD_BYTES * index as u64)
             .filter(|_| jump == Some(Jump::Direct));
         steps.push(Step {
-            pipe: timing::pipe(instruction.opcode, instruction.mods),
+            chip,
+            pipe: chip.pipe(instruction.opcode, instruction.mods),
             touches,
             target: target
                 .map(|offset| (offset / WORD_BYTES) as usize)
@@ -66,7 +69,7 @@ pub fn complete(words: &mut [u128], has_control: &[bool]) -> Result<(), Fault> {
             control.stall <= if has_control[index] { MOST_KEEPING_STALL } else { 2 };
         control.reuse &= if control.keep_warp { reuse } else { 0 };
         words[index] =
-            sm90::encode(&steps[index].instruction).map_err(|error| (index, error.to_string()))?;
+            chip.encode(&steps[index].instruction).map_err(|error| (index, error.to_string()))?;
     }
     Ok(())
 }

@@ -24,7 +24,7 @@ const WRITES: usize = 0;
 const READS: usize = 1;
 
 fn is_variable(step: &Step) -> bool {
-    step.pipe.is_variable()
+    step.pipe.is_variable() || step.chip.redirects(step.pipe)
 }
 
 /// Whether later accesses wait until the instruction is done, though they read no result of it.
@@ -123,7 +123,9 @@ fn deal(steps: &mut [Step], has_control: &[bool]) -> Result<(), Fault> {
                     .into(),
             ));
         }
-        let is_block_fence = opcode == Opcode::Membar && step.instruction.mods.has(Scope::Cta);
+        let is_block_fence = opcode == Opcode::Membar
+            && step.instruction.mods.has(Scope::Cta)
+            && !step.chip.is_before_hopper();
         let writes = results(step).next().is_some() || must_finish(step) && !has_control[index];
         let reads = late_reads(step).next().is_some() || is_block_fence && !has_control[index];
         let control = &mut step.instruction.control;

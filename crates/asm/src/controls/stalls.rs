@@ -32,7 +32,7 @@ pub fn assign(steps: &mut [Step]) -> Result<(), Fault> {
         step.target.inspect(|&target| branches.entry(target).or_default().push(index));
         let (opcode, control) = (step.instruction.opcode, &mut step.instruction.control);
         if control.stall != 0 {
-            control.stall = control.stall.max(timing::min_stall(opcode));
+            control.stall = control.stall.max(step.chip.min_stall(opcode));
         }
     }
     let (mut visits, mut nearest) = (Vec::new(), HashMap::new());
@@ -93,14 +93,14 @@ fn is_predicate(register: Register) -> bool {
     matches!(register.file, File::Predicate | File::UniformPredicate)
 }
 
-fn read_after_write(producer: Pipe, consumer: Pipe, register: Register, touch: Touch) -> u8 {
+fn read_after_write(producer: &Step, consumer: Pipe, register: Register, touch: Touch) -> u8 {
     let read = match register.file {
         File::General => Read::Register,
         File::Uniform => Read::Uniform,
         _ if touch == Touch::Guard || consumer == Pipe::Control => Read::Guard,
         _ => Read::Predicate,
     };
-    timing::read_after_write(producer, consumer, read)
+    producer.chip.read_after_write(producer.pipe, consumer, read)
 }
 
 /// The least cycles from the issue of one step to that of a later one.
@@ -117,7 +117,7 @@ fn least_gap(earlier: &Step, later: &Step) -> u8 {
         .any(|board| waits >> board & 1 != 0);
     let mut gap = if is_awaited { timing::SCOREBOARD_DELAY } else { 0 };
     if earlier.pipe.unit() == later.pipe.unit() {
-        gap = gap.max(timing::exclusive_cycles(earlier.pipe, earlier.instruction.mods));
+        gap = gap.max(earlier.chip.exclusive_cycles(earlier.pipe, earlier.instruction.mods));
     }
     // A wait, and no count of cycles, covers the results of a warpgroup's product.
     let is_timed = |&&(_, touch): &&(Register, Touch)| {
@@ -127,11 +127,11 @@ fn least_gap(earlier: &Step, later: &Step) -> u8 {
         for &(_, second) in later.touches.iter().filter(|(other, _)| *other == register) {
             gap = gap.max(match (first, second) {
                 (Touch::Write, Touch::Write) => {
-                    timing::write_after_write(earlier.pipe, later.pipe, is_predicate(register))
+                    earlier.chip.write_after_write(earlier.pipe, later.pipe, is_predicate(register))
                 }
-                (Touch::Write, _) => read_after_write(earlier.pipe, later.pipe, register, second),
+                (Touch::Write, _) => read_after_write(earlier, later.pipe, register, second),
                 (_, Touch::Write) => {
-                    timing::write_after_read(earlier.pipe, later.pipe, is_predicate(register))
+                    earlier.chip.write_after_read(earlier.pipe, later.pipe, is_predicate(register))
                 }
                 _ => 0,
             });
@@ -143,7 +143,7 @@ fn least_gap(earlier: &Step, later: &Step) -> u8 {
             let consumers =
                 [Pipe::Alu, Pipe::Double, Pipe::Tensor, Pipe::Memory, Pipe::Uldc, Pipe::Control];
             let settled =
-                consumers.map(|pipe| read_after_write(earlier.pipe, pipe, register, Touch::Guard));
+                consumers.map(|pipe| read_after_write(earlier, pipe, register, Touch::Guard));
             gap = settled
                 .into_iter()
                 .fold(gap, |gap, cycles| gap.max(cycles.saturating_sub(head_start)));

@@ -12,7 +12,7 @@ use sass::{Instruction, Mods, Opcode, OperandKind};
 
 use super::{DESCRIPTOR, SHARED_BASE};
 use crate::converge::Barrier;
-use crate::{Code, truth_table};
+use crate::{Code, Nearby, NearbyRelocation, truth_table};
 
 const fn gpr(number: u8) -> Operand {
     Operand::new(Kind::Gpr, number as u32)
@@ -28,6 +28,19 @@ const SCRATCH: Operand = gpr(3);
 /// Where the descriptor and the shared base lie in code with calls. The kernel sets them for all
 /// its callees: a part of the warp that is in the driver's code may overwrite the low registers.
 const PRESERVED_DESCRIPTOR: u8 = 60;
+
+/// The indices by which an `Address` names the halves of the address after the next call.
+const RETURN_HALVES: [u32; 2] = [u32::MAX - 1, u32::MAX];
+
+/// Before Hopper, the loader supplies return addresses.
+pub(super) fn return_address(
+    operands: &mut Operands,
+    link: [Operand; 2],
+    origin: u32,
+) -> [Inst; 2] {
+    let halves = RETURN_HALVES.map(Operand::imm);
+    [0, 1].map(|at| operands.make(Op::Address, Mods::NONE, &[link[at]], &[halves[at]], origin))
+}
 
 /// What a callee keeps in its frame, with the offsets.
 #[derive(Default)]
@@ -91,9 +104,9 @@ pub fn expand_calls(function: &mut Function, barriers: &[Barrier], code: &mut Co
     code.frame_bytes += saves.stack.map_or(0, |_| FRAME_ALIGN - ABI_STACK_ALIGN);
     code.spill_store_bytes += saves.bytes();
     code.spill_load_bytes += saves.bytes();
-    let Function { blocks, operands, calls, .. } = function;
+    let Function { blocks, operands, calls, chip, .. } = function;
     for block in blocks.iter_mut().filter(|block| block.insts.iter().any(Inst::is_boundary)) {
-        let mut writer = Writer { operands, insts: Vec::new(), origin: 0 };
+        let mut writer = Writer { chip: *chip, operands, insts: Vec::new(), origin: 0 };
         for inst in &block.insts {
             writer.origin = inst.origin;
             match inst.op {
@@ -108,6 +121,7 @@ pub fn expand_calls(function: &mut Function, barriers: &[Barrier], code: &mut Co
 }
 
 struct Writer<'a> {
+    chip: sass::Chip,
     operands: &'a mut Operands,
     insts: Vec<Inst>,
     origin: u32,
@@ -195,7 +209,11 @@ impl Writer<'_> {
         }
         let barrier = site.barrier.map(|barrier| [Operand::imm(barrier.into())]);
         barrier.inspect(|barrier| self.emit(Opcode::Bssy, Mods::NONE, &[], barrier, 1));
-        self.emit(Opcode::Lepc, Mods::NONE, &RETURN_ADDRESS, &[], 2);
+        if self.chip.is_before_hopper() {
+            self.insts.extend(return_address(self.operands, RETURN_ADDRESS, self.origin));
+        } else {
+            self.emit(Opcode::Lepc, Mods::NONE, &RETURN_ADDRESS, &[], 2);
+        }
         let pointer = || [2, 1].map(|back| gpr(register_at(words.len() - back)));
         match site.target {
             Some(_) => self.emit(Opcode::Call, Mods::of(Absolute), &[], &[*index], 1),
@@ -218,10 +236,11 @@ pub fn linked_form(
 ) -> Option<Instruction> {
     use sass::Operand as Machine;
     let inst = &insts[0];
-    let past = |opcode| {
+    let distance = |opcode| {
         let skipped = insts.iter().take_while(|later| !later.is(opcode)).count();
-        Machine::target(skipped as i64 * i64::from(abi::INSTRUCTION_BYTES))
+        skipped as i64 * i64::from(abi::INSTRUCTION_BYTES)
     };
+    let past = |opcode| Machine::target(distance(opcode));
     let (dsts, srcs) = (function.operands.dsts(inst), function.operands.srcs(inst));
     let register = |word: &Operand| Machine::reg(word.data as u8);
     let barrier = |word: &Operand| Machine::barrier(word.data as u8);
@@ -230,7 +249,22 @@ pub fn linked_form(
     let form = |dsts: &[Machine], srcs: &[Machine]| {
         Some(Instruction::new(super::opcode_of(inst), inst.mods, dsts, srcs))
     };
+    let mut relocate_nearby = |target, field, addend| {
+        code.nearby_relocations.push(NearbyRelocation { offset, field, target, addend })
+    };
     match (inst.op, dsts, srcs) {
+        (Op::Address, [dst], [half]) if RETURN_HALVES.contains(&half.data) => {
+            let field =
+                if half.data == RETURN_HALVES[0] { CodeField::Low32 } else { CodeField::High32 };
+            let next = i64::from(offset + abi::INSTRUCTION_BYTES);
+            relocate_nearby(Nearby::Itself, field, next + distance(Opcode::Call));
+            form(&[register(dst)], &[Machine::imm(0)])
+        }
+        (Op::Hw(Opcode::Call), _, [index]) if index.data as usize >= function.calls.len() => {
+            let subroutine = Nearby::Subroutine(index.data as usize - function.calls.len());
+            relocate_nearby(subroutine, CodeField::Call, 0);
+            form(&[], &[Machine::target(0)])
+        }
         (Op::Address, [dst], [index]) => {
             let (target, field) = function.references[index.data as usize];
             relocate(target, field);
@@ -246,6 +280,7 @@ pub fn linked_form(
         (Op::Hw(Opcode::Lepc), [low, _], _) => form(&[register(low)], &[past(Opcode::Call)]),
         (Op::Hw(Opcode::Bssy), _, [only]) => form(&[], &[barrier(only), past(Opcode::Bsync)]),
         (Op::Hw(Opcode::Bmov), [dst], [source]) => form(&[register(dst)], &[barrier(source)]),
+        (Op::Hw(Opcode::Bmov), [], [cleared]) => form(&[Machine::RZ], &[barrier(cleared)]),
         (Op::Hw(Opcode::Bmov), [], [dst, source]) => form(&[barrier(dst)], &[register(source)]),
         _ => None,
     }

@@ -3,36 +3,44 @@
 //! Needs laid-out code. A run of sites with one mask starts with a branch that is taken if a member
 //! is missing. It leads to a copy of the run in which each operation stands between
 //! `WARPSYNC.COLLECTIVE` and `ENDCOLLECTIVE`. The machine runs one such body for the threads of all
-//! sites, so every body uses the same registers, whose contents wait in the frame. Linear.
+//! sites, so every body uses the same registers, whose contents wait in the frame. Before
+//! Hopper the body is a call to one of the [`super::subroutines`]. Linear.
 
 use std::ops::Range;
 
 use ir::{Block, BlockId, Function, Inst, Kind, Op, Operand, Operands};
-use sass::mods::{BranchMode, Collective, Compare, Lut, ReduxOp, VoteMode};
+use sass::mods::{Absolute, BranchMode, Collective, Compare, Lut, ReduxOp, VoteMode};
 use sass::sm90::abi;
-use sass::{Control, Mods, Opcode};
+use sass::{Chip, Control, Mods, Opcode};
 
+use super::calls::return_address;
+use super::split::{Pieces, replace_runs};
+use super::subroutines::Meeting;
 use super::{UNIFORM_SCRATCH, opcode_of};
-use crate::Code;
-use crate::cfg::link_predecessors;
 use crate::meetings::operation_of;
+use crate::{Code, Error};
 
 const fn gpr(number: u32) -> Operand {
     Operand::new(Kind::Gpr, number)
 }
 
 const STACK: Operand = gpr(abi::STACK_REGISTER as u32);
-const SCRATCH: Operand = Operand::new(Kind::Uniform, UNIFORM_SCRATCH as u32);
-const MASK: Operand = gpr(0);
+pub(super) const SCRATCH: Operand = Operand::new(Kind::Uniform, UNIFORM_SCRATCH as u32);
+pub(super) const MASK: Operand = gpr(0);
 /// A body's sources, of which the first also takes its result.
-const WORDS: [Operand; 3] = [gpr(2), gpr(3), gpr(4)];
-const TRUTH: Operand = Operand::new(Kind::Pred, 0);
-/// The registers that a kernel with collectives has at least.
-const COLLECTIVE_REGISTERS: u32 = 5;
-/// In the frame, each borrowed register has the word of its number. These follow.
-const SAVED_TRUTH: u32 = COLLECTIVE_REGISTERS;
-const SAVED_MASK: u32 = SAVED_TRUTH + 1;
-const FRAME_BYTES: u32 = 4 * (SAVED_MASK + 1);
+pub(super) const WORDS: [Operand; 3] = [gpr(2), gpr(3), gpr(4)];
+pub(super) const TRUTH: Operand = Operand::new(Kind::Pred, 0);
+/// Where a subroutine returns to.
+pub(super) const LINK: [Operand; 2] = [gpr(6), gpr(7)];
+/// In the frame, each borrowed register has the word of its number. These have those of registers
+/// that are not borrowed.
+const SAVED_TRUTH: u32 = 5;
+const SAVED_MASK: u32 = 1;
+
+fn borrowed(chip: Chip) -> &'static [Operand] {
+    const ALL: [Operand; 6] = [MASK, WORDS[0], WORDS[1], WORDS[2], LINK[0], LINK[1]];
+    if chip.is_before_hopper() { &ALL } else { &ALL[..4] }
+}
 
 pub fn is_collective_sync(inst: &Inst) -> bool {
     inst.is(Opcode::Warpsync) && inst.mods.has(Collective)
@@ -41,40 +49,30 @@ pub fn is_collective_sync(inst: &Inst) -> bool {
 /// If the function has collectives, returns where their part of the frame starts.
 pub fn make_room_for_collectives(function: &mut Function, code: &mut Code) -> Option<u32> {
     function.blocks.iter().flat_map(|block| &block.insts).any(is_collective_sync).then(|| {
-        code.registers = code.registers.max(COLLECTIVE_REGISTERS + abi::RESERVED_REGISTERS);
+        let last = borrowed(function.chip).iter().fold(0, |last, register| register.data.max(last));
+        code.registers = code.registers.max(last + 1 + abi::RESERVED_REGISTERS);
         let start = function.frame_bytes.next_multiple_of(4);
-        function.frame_bytes = start + FRAME_BYTES;
+        function.frame_bytes = start + 4 * (last.max(SAVED_TRUTH) + 1);
         start
     })
 }
-pub fn expand_collectives(function: &mut Function, frame_offset: u32) {
-    let runs: Vec<_> = function.block_ids().map(|id| find_runs(function, id)).collect();
-    // Each run cuts its block in three.
-    let mut starts = vec![0];
-    runs.iter().for_each(|runs| starts.push(starts[starts.len() - 1] + 1 + 2 * runs.len() as u32));
-    let (mut blocks, mut copies) = (Vec::new(), Vec::new());
-    for (mut block, runs) in std::mem::take(&mut function.blocks).into_iter().zip(runs) {
-        retarget(&mut function.operands, &mut block, &starts);
-        let mut done = 0;
-        for run in runs {
-            let [fast, after] = [1, 2].map(|step| BlockId::new(blocks.len() + step));
-            let slow = BlockId(starts[starts.len() - 1] + copies.len() as u32);
-            let insts = &block.insts[run.clone()];
-            let mut head = block.insts[done..run.start].to_vec();
-            head.extend(check(&mut function.operands, &insts[0], slow));
-            let bare = insts.iter().filter(|inst| !is_collective_sync(inst)).copied().collect();
-            blocks.push(Block { insts: head, succs: vec![slow, fast], ..Block::default() });
-            blocks.push(Block { insts: bare, succs: vec![after], ..Block::default() });
-            let insts = slow_copy(function, insts, frame_offset, after);
-            copies.push(Block { insts, succs: vec![after], cold: true, ..Block::default() });
-            done = run.end;
-        }
-        block.insts.drain(..done);
-        blocks.push(block);
-    }
-    blocks.append(&mut copies);
-    function.blocks = blocks;
-    link_predecessors(function);
+
+/// Returns the subroutines that the code now calls. They count on from the function's own calls.
+pub fn expand_collectives(
+    function: &mut Function,
+    frame_offset: u32,
+) -> Result<Vec<cubin::Function>, Error> {
+    let runs = function.block_ids().map(|id| find_runs(function, id)).collect();
+    let mut meetings = Vec::new();
+    replace_runs(function, runs, |function, run, places| {
+        let head = check(function, &run[0], places.cold);
+        let insts = run.iter().filter(|inst| !is_collective_sync(inst)).copied().collect();
+        let middle = Block { insts, succs: vec![places.after], ..Block::default() };
+        let insts = slow_copy(function, run, frame_offset, places.after, &mut meetings);
+        let cold = Some(Block { insts, succs: vec![places.after], cold: true, ..Block::default() });
+        Pieces { head, middle, cold }
+    });
+    meetings.iter().map(|meeting| meeting.compile(function.chip)).collect()
 }
 
 /// A body is entered from other sites, so nothing may be in flight at either end of it.
@@ -86,19 +84,6 @@ pub fn settle_collectives(function: &Function, controls: &mut [Control]) {
             controls[at - 1].reuse = 0;
             controls[at].wait_mask = (1 << abi::SCOREBOARDS) - 1;
         }
-    }
-}
-
-fn retarget(operands: &mut Operands, block: &mut Block, starts: &[u32]) {
-    block.preds.clear();
-    block.succs.iter_mut().for_each(|succ| succ.0 = starts[succ.index()]);
-    for inst in &block.insts {
-        let target = match inst.op {
-            Op::Hw(Opcode::Bra) => &mut operands.srcs_mut(inst)[0],
-            Op::Hw(Opcode::Bssy) if inst.src_count() > 1 => &mut operands.srcs_mut(inst)[1],
-            _ => continue,
-        };
-        target.data = starts[target.data as usize];
     }
 }
 
@@ -140,17 +125,21 @@ fn group_test_after(insts: &[Inst], operation: usize) -> Option<usize> {
         .filter(|&at| insts[at].is(Opcode::Match) && insts[at].origin == insts[operation].origin)
 }
 
-/// Branches to `slow` unless all that the masks of `sync` name are here or have exited.
-fn check(operands: &mut Operands, sync: &Inst, slow: BlockId) -> [Inst; 2] {
-    let mask = operands.srcs(sync)[0];
+/// Branches to `slow` unless all that the masks of `sync` name are here or have exited. Turing can
+/// ask that only of the whole warp.
+fn check(function: &mut Function, sync: &Inst, slow: BlockId) -> Vec<Inst> {
+    let (operands, diverged) = (&mut function.operands, Mods::of(BranchMode::Diverged));
+    let (mask, branch) = (operands.srcs(sync)[0], [Operand::imm(slow.0), Operand::TRUE, SCRATCH]);
+    if function.chip == Chip::Sm75 {
+        return vec![operands.make(Opcode::Bra, diverged, &[], &branch[..1], sync.origin)];
+    }
     let (opcode, mods) = match mask.kind {
         Kind::Gpr => (Opcode::Redux, Mods::of(ReduxOp::Or)),
         _ => (Opcode::Umov, Mods::NONE),
     };
-    let branch = [Operand::imm(slow.0), Operand::TRUE, SCRATCH];
-    [
+    vec![
         operands.make(opcode, mods, &[SCRATCH], &[mask], sync.origin),
-        operands.make(Opcode::Bra, Mods::of(BranchMode::Diverged), &[], &branch, sync.origin),
+        operands.make(Opcode::Bra, diverged, &[], &branch, sync.origin),
     ]
 }
 
@@ -159,12 +148,14 @@ fn slow_copy(
     run: &[Inst],
     frame_offset: u32,
     after: BlockId,
+    meetings: &mut Vec<Meeting>,
 ) -> Vec<Inst> {
     let is_sync = |&at: &usize| is_collective_sync(&run[at]);
     let served = (0..run.len()).filter(is_sync).map(|at| operation_of(function, run, at));
     let mut served = served.collect::<Vec<_>>().into_iter();
-    let operands = &mut function.operands;
-    let mut copy = Writer { operands, insts: Vec::new(), origin: 0, frame_offset };
+    let (chip, own_calls, operands) = (function.chip, function.calls.len(), &mut function.operands);
+    let mut copy =
+        Writer { chip, operands, insts: Vec::new(), origin: 0, frame_offset, meetings, own_calls };
     let (mut operation, mut mask) = (None, Operand::UNDEF);
     let mut insts = run.iter().enumerate();
     let mut group_test = None;
@@ -198,10 +189,13 @@ fn slow_copy(
 }
 
 struct Writer<'a> {
+    chip: Chip,
     operands: &'a mut Operands,
     insts: Vec<Inst>,
     origin: u32,
     frame_offset: u32,
+    meetings: &'a mut Vec<Meeting>,
+    own_calls: usize,
 }
 
 impl Writer<'_> {
@@ -221,7 +215,7 @@ impl Writer<'_> {
 
     /// Copies what `source` held before the registers were borrowed.
     fn fetch(&mut self, register: Operand, source: Operand) {
-        if source == MASK || WORDS.contains(&source) {
+        if borrowed(self.chip).contains(&source) {
             self.restore(register, source.data);
         } else {
             self.emit(Opcode::Mov, Mods::NONE, &[register], &[source]);
@@ -235,8 +229,8 @@ impl Writer<'_> {
 
     /// Does `operation` together with the other members of `mask`, wherever they are.
     fn meet(&mut self, mask: Operand, operation: Option<&Inst>, results: &[Operand]) {
-        let borrowed = [MASK, WORDS[0], WORDS[1], WORDS[2]];
-        borrowed.into_iter().for_each(|register| self.save(register.data, register));
+        let borrowed = borrowed(self.chip);
+        borrowed.iter().for_each(|&register| self.save(register.data, register));
         self.emit(Opcode::Sel, Mods::NONE, &[MASK], &[Operand::ZERO, Operand::imm(1), TRUTH]);
         self.save(SAVED_TRUTH, MASK);
 
@@ -248,14 +242,21 @@ impl Writer<'_> {
             Kind::Gpr => self.restore(MASK, SAVED_MASK),
             _ => self.fetch(MASK, mask),
         }
-        // Emission supplies the target.
-        self.emit(Opcode::Warpsync, Mods::of(Collective), &[], &[MASK]);
-        match operation {
-            Some(_) if is_inverted => self.body(Opcode::Vote, Mods::of(VoteMode::Any), &sources),
-            Some(inst) => self.body(opcode_of(inst), inst.mods, &sources),
-            None => self.emit(Opcode::Nop, Mods::NONE, &[], &[]),
+        let (opcode, mods) = match operation {
+            Some(_) if is_inverted => (Opcode::Vote, Mods::of(VoteMode::Any)),
+            Some(inst) => (opcode_of(inst), inst.mods),
+            None => (Opcode::Nop, Mods::NONE),
+        };
+        if self.chip.is_before_hopper() {
+            let has_count = |bar: &Inst| self.operands.srcs(bar)[1] != Operand::ZERO;
+            let has_count = opcode == Opcode::Bar && operation.is_some_and(has_count);
+            self.call(Meeting { opcode, mods, has_count });
+        } else {
+            // Emission supplies the target.
+            self.emit(Opcode::Warpsync, Mods::of(Collective), &[], &[MASK]);
+            self.body(opcode, mods, &sources);
+            self.emit(Opcode::Endcollective, Mods::NONE, &[], &[]);
         }
-        self.emit(Opcode::Endcollective, Mods::NONE, &[], &[]);
 
         for &result in results {
             match result.kind {
@@ -269,7 +270,17 @@ impl Writer<'_> {
             self.restore(MASK, SAVED_TRUTH);
             self.emit(Opcode::Isetp, Mods::of(Compare::Eq), &[TRUTH], &[MASK, Operand::ZERO]);
         }
-        borrowed.into_iter().for_each(|register| self.restore(register, register.data));
+        borrowed.iter().for_each(|&register| self.restore(register, register.data));
+    }
+
+    fn call(&mut self, meeting: Meeting) {
+        let index = self.meetings.iter().position(|&known| known == meeting).unwrap_or_else(|| {
+            self.meetings.push(meeting);
+            self.meetings.len() - 1
+        });
+        self.insts.extend(return_address(self.operands, LINK, self.origin));
+        let callee = Operand::imm((self.own_calls + index) as u32);
+        self.emit(Opcode::Call, Mods::of(Absolute), &[], &[callee]);
     }
 
     /// Puts the sources of `inst` where every body of its kind reads them, and lists those places.
@@ -301,7 +312,7 @@ impl Writer<'_> {
     /// The one spelling of the operation, with every result that some site might want.
     fn body(&mut self, opcode: Opcode, mods: Mods, sources: &[Operand]) {
         let results: &[Operand] = match opcode {
-            Opcode::Bar | Opcode::UcgabarArv | Opcode::UcgabarWait => &[],
+            Opcode::Nop | Opcode::Bar | Opcode::UcgabarArv | Opcode::UcgabarWait => &[],
             Opcode::Redux => &[SCRATCH],
             Opcode::Match if mods.has(VoteMode::Any) => &WORDS[..1],
             _ => &[WORDS[0], TRUTH],

@@ -26,7 +26,7 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
     code.bytes.reserve(controls.len() * SIZE as usize + 3 * PADDING);
     code.jump_table = vec![0; function.jump_table.len()];
     let mut controls = controls.iter();
-    let mut templates = Templates::new();
+    let mut templates = Templates::new(function.chip);
     for block in &function.blocks {
         for ((index, inst), &control) in block.insts.iter().enumerate().zip(&mut controls) {
             if let Some(word) = templates.encode(&function.operands, inst, control) {
@@ -43,7 +43,7 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
                     Instruction { guard: translate_operand(function.operands.guard(inst)), ..form }
                 }
                 None if inst.is_warpgroup_product() => translate_product(&function.operands, inst),
-                None => translate(&function.operands, inst),
+                None => translate(function, inst),
             };
             note_uses(&mut code.uses, &machine);
             machine.control = control;
@@ -89,10 +89,10 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
                 }
                 _ => {}
             }
-            if function.follows_abi() && !function.has_unknown_callers() {
+            if function.follows_abi() && function.keeps_uniforms() {
                 calls::preserve_uniforms(&mut machine);
             }
-            let word = sm90::encode(&machine).map_err(|cause| {
+            let word = function.chip.encode(&machine).map_err(|cause| {
                 let message = format!(
                     "warpsmith cannot encode `{}` for this statement: {cause}",
                     function.describe(inst)
@@ -103,7 +103,7 @@ pub fn emit(function: &Function, controls: &[Control], code: &mut Code) -> Resul
         }
     }
     code.jump_table.extend(&function.constants);
-    pad(&mut code.bytes)
+    pad(function.chip, &mut code.bytes)
 }
 
 /// Each offset at which the origin of the instructions changes, with the new origin.
@@ -114,9 +114,9 @@ pub fn origins(function: &Function) -> Vec<(u32, u32)> {
     origins
 }
 
-fn pad(bytes: &mut Vec<u8>) -> Result<(), Error> {
+fn pad(chip: sass::Chip, bytes: &mut Vec<u8>) -> Result<(), Error> {
     let encode = |opcode, srcs: &[sass::Operand]| {
-        let word = sm90::encode(&Instruction::new(opcode, Mods::NONE, &[], srcs));
+        let word = chip.encode(&Instruction::new(opcode, Mods::NONE, &[], srcs));
         word.map(u128::to_le_bytes).map_err(|cause| Error::new(cause.to_string(), None))
     };
     bytes.extend(encode(Opcode::Bra, &[sass::Operand::target(-i64::from(SIZE))])?);
@@ -184,12 +184,12 @@ fn translate_texture(operands: &Operands, inst: &Inst, mut machine: Instruction)
     machine.dsts.extend(is_missing.map(|&result| translate_operand(result)));
     let firsts = inst.texture_sources().into_iter().filter_map(|mut words| words.next());
     machine.srcs.extend(firsts.map(|at| translate_operand(operands.srcs(inst)[at])));
-    machine.srcs.push(sass::Operand::imm(0));
+    machine.srcs.extend(inst.takes_uniform_handle().then_some(sass::Operand::imm(0)));
     machine
 }
 
-fn translate(operands: &Operands, inst: &Inst) -> Instruction {
-    let opcode = opcode_of(inst);
+fn translate(function: &Function, inst: &Inst) -> Instruction {
+    let (operands, opcode) = (&function.operands, opcode_of(inst));
     let mut machine = Instruction::new(opcode, inst.mods, &[], &[]);
     machine.guard = translate_operand(operands.guard(inst));
     match opcode {
@@ -222,7 +222,9 @@ fn translate(operands: &Operands, inst: &Inst) -> Instruction {
             {
                 sass::URZ
             }
-            _ if space.has_wide_addresses() => DESCRIPTOR,
+            _ if space.has_wide_addresses() => {
+                function.chip.platform().global_descriptor.map_or(sass::URZ, |_| DESCRIPTOR)
+            }
             addend if addend.kind == Kind::Uniform => addend.data as u8,
             _ => sass::URZ,
         };
@@ -270,7 +272,7 @@ fn is_literal(opcode: Opcode, index: usize) -> bool {
         (opcode, index),
         (S2r | S2ur | Cs2r | Bar | Bpt | Depbar | Pmtrig | WarpgroupDepbar, _)
             | (Lea | Ulea, 3)
-            | (Ldgsts | Hmma | Imma, 4)
+            | (Ldgsts | Hmma | Imma | Qmma, 4)
             | (SyncsExch | Arrives, 2)
     )
 }

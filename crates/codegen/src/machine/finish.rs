@@ -39,11 +39,13 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
     }
     code.spill_area = spill_area..spill_area + 4 * slots;
     // A kernel sets up the stack and the uniform registers for its callees too.
-    let calls_functions =
-        !function.is_relocatable && function.calls.iter().any(|site| !site.is_driver);
+    let calls_functions = !function.is_relocatable
+        && function.keeps_uniforms()
+        && function.calls.iter().any(|site| !site.is_driver);
     let stack = !function.calls.is_empty();
     let mut needs = Needs { descriptor: calls_functions, shared_base: calls_functions, stack };
-    let is_callee = function.is_callee;
+    let (is_callee, chip, keeps_uniforms) =
+        (function.is_callee, function.chip, function.keeps_uniforms());
     let mut output = Vec::new();
     let Function { blocks, operands, .. } = function;
     for block in blocks.iter_mut() {
@@ -114,9 +116,10 @@ pub fn finish(function: &mut Function, slots: u32, code: &mut Code) -> Result<()
     }
     let frame_bytes = if needs.stack || is_callee { frame_bytes as u32 } else { 0 };
     code.frame_bytes += frame_bytes;
+    needs.descriptor &= keeps_uniforms;
     let prologue = match is_callee {
         true => Vec::from_iter(move_stack(operands, frame_bytes.wrapping_neg())),
-        false => prologue(operands, &needs, frame_bytes),
+        false => prologue(chip, operands, &needs, frame_bytes),
     };
     function[BlockId::ENTRY].insts.splice(0..0, prologue);
     Ok(())
@@ -130,13 +133,13 @@ fn idle_load(operands: &mut Operands, origin: u32) -> Inst {
     load
 }
 
-/// A function with unknown callers has only scratch uniform registers, which other threads of its
-/// warp may overwrite whenever they run. This sets them again after each such point. Needs
-/// laid-out code.
+/// Where code has only scratch uniform registers, other threads of its warp may overwrite them
+/// whenever they run. This sets them again after each such point. Needs laid-out code.
 pub fn reload_uniforms(function: &mut Function) {
-    if !function.has_unknown_callers() {
+    if function.keeps_uniforms() {
         return;
     }
+    let chip = function.chip;
     let Function { blocks, operands, .. } = function;
     for block in blocks {
         let (mut has_descriptor, mut has_base) = (false, false);
@@ -149,7 +152,7 @@ pub fn reload_uniforms(function: &mut Function) {
                 shared_base: is_based && !std::mem::replace(&mut has_base, true),
                 stack: false,
             };
-            block.insts.extend(prologue(operands, &needs, 0));
+            block.insts.extend(prologue(chip, operands, &needs, 0));
             block.insts.push(inst);
             if may_switch(&inst) {
                 (has_descriptor, has_base) = (false, false);
@@ -177,7 +180,12 @@ fn name_fixed_registers(operands: &mut Operands, inst: &Inst, needs: &mut Needs)
     }
 }
 
-fn prologue(operands: &mut Operands, needs: &Needs, frame_bytes: u32) -> Vec<Inst> {
+fn prologue(
+    chip: sass::Chip,
+    operands: &mut Operands,
+    needs: &Needs,
+    frame_bytes: u32,
+) -> Vec<Inst> {
     let mut insts = Vec::new();
     let mut emit = |opcode: Opcode, mods, dsts: &[Operand], srcs: &[Operand]| {
         insts.push(operands.make(opcode, mods, dsts, srcs, 0));
@@ -190,12 +198,12 @@ fn prologue(operands: &mut Operands, needs: &Needs, frame_bytes: u32) -> Vec<Ins
         emit(Opcode::S2ur, Mods::NONE, &[rank], &[Operand::imm(SpecialReg::CgaCtaId as u32)]);
         emit(Opcode::Umov, Mods::NONE, &[base], &[Operand::imm(abi::RESERVED_SHARED_BYTES)]);
     }
-    if needs.descriptor {
+    if let Some(descriptor) = chip.platform().global_descriptor.filter(|_| needs.descriptor) {
         emit(
             Opcode::Uldc,
             Mods::of(Width::B64),
             &[uniform(DESCRIPTOR), uniform(DESCRIPTOR + 1)],
-            &[launch_word(abi::GLOBAL_DESCRIPTOR)],
+            &[launch_word(descriptor)],
         );
     }
     if needs.stack {

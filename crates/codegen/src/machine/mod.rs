@@ -3,12 +3,15 @@
 mod arrivals;
 mod calls;
 mod collective;
+mod earlier;
 mod emit;
 mod finish;
 mod layout;
 mod scoreboards;
 mod shared_spills;
+mod split;
 mod stalls;
+mod subroutines;
 mod templates;
 mod uniform;
 mod warpgroups;
@@ -18,6 +21,7 @@ pub use calls::expand_calls;
 pub use collective::{
     expand_collectives, is_collective_sync, make_room_for_collectives, settle_collectives,
 };
+pub use earlier::adapt_to_earlier_chip;
 pub use emit::{emit, origins};
 pub use finish::{finish, reload_uniforms};
 pub use layout::lay_out;

@@ -9,7 +9,7 @@ use ir::{Function, Inst, Kind, Operands};
 use sass::mods::{CacheOp, Scope};
 use sass::sm90::abi;
 use sass::sm90::timing::{self, Pipe};
-use sass::{Control, Opcode};
+use sass::{Chip, Control, Opcode};
 
 use super::{RESOURCES, opcode_of, resource};
 use crate::huge::is_huge;
@@ -20,6 +20,8 @@ const NEVER: u32 = u32::MAX / 2;
 const READ_SPAN: u32 = 10;
 /// A delay this short is worth not using up an idle scoreboard.
 const TOLERATED_DELAY: u32 = 3;
+/// The bits of [`Boards`] that are scoreboards. The others are for [`foreign_mark`].
+const ALL: u8 = (1 << COUNT) - 1;
 /// Stands for every result, even a dropped one, which a fence must see arrive.
 const ANY_RESULT: usize = sass::RZ as usize;
 /// Stands for the later accesses and changes of flow, which some instructions hold back by a scoreboard.
@@ -35,15 +37,29 @@ pub fn assign_scoreboards(function: &Function) -> Vec<Control> {
     controls
 }
 
-fn is_variable(inst: &Inst) -> bool {
-    timing::is_variable(opcode_of(inst), inst.mods)
+fn needs_scoreboard(chip: Chip, inst: &Inst) -> bool {
+    let pipe = chip.pipe(opcode_of(inst), inst.mods);
+    pipe.is_variable() || chip.redirects(pipe)
 }
 
-fn registers_read(operands: &Operands, inst: &Inst) -> impl Iterator<Item = usize> {
+/// The mark that says of a register that not all that is pending on it is from the pipe of `inst`.
+/// Zero unless that pipe keeps its order, and so need not wait for itself.
+fn foreign_mark(chip: Chip, inst: &Inst) -> u8 {
+    match chip.pipe(opcode_of(inst), inst.mods) {
+        pipe if !chip.redirects(pipe) => 0,
+        Pipe::Double => 1 << COUNT,
+        // ptxas waits between products of different kinds, so only those of floats go without.
+        Pipe::Tensor => 2 << COUNT,
+        _ => 0,
+    }
+}
+
+fn registers_read(chip: Chip, operands: &Operands, inst: &Inst) -> impl Iterator<Item = usize> {
     // Past a change of flow, other threads of the warp may want the uniform registers.
     let reads_uniform = inst.takes_uniform_sources() && !inst.is(Opcode::Arrives);
+    let is_block_fence = inst.is(Opcode::Membar) && inst.mods.has(Scope::Cta);
     let holds_back =
-        reads_uniform || must_finish(inst) || inst.is(Opcode::Membar) && inst.mods.has(Scope::Cta);
+        reads_uniform || must_finish(inst) || is_block_fence && !chip.is_before_hopper();
     let is_late = move |src: &&ir::Operand| {
         src.kind == Kind::Gpr || reads_uniform && src.kind == Kind::Uniform
     };
@@ -90,13 +106,16 @@ fn choose(function: &Function, controls: &mut [Control]) {
                 &mut control.read_scoreboard
             } = Some(board);
             reserved |= 1 << board;
-        } else if is_variable(inst) && operands.guard(inst) != ir::Operand::FALSE {
+        } else if needs_scoreboard(function.chip, inst)
+            && operands.guard(inst) != ir::Operand::FALSE
+        {
             let results = match must_finish(inst) {
                 true => Some(position),
                 false => (inst.dst_count() > 0)
                     .then(|| dsts().map(|dst| next_touch[dst]).min().unwrap_or(NEVER)),
             };
-            let sources = registers_read(operands, inst).map(|src| next_write[src]).min();
+            let sources =
+                registers_read(function.chip, operands, inst).map(|src| next_write[src]).min();
             // Once the result has arrived the sources have been read.
             deadlines.push((
                 position,
@@ -220,14 +239,17 @@ impl Pending {
         merge(&mut self.writes, &other.writes) | merge(&mut self.reads, &other.reads) != 0
     }
 
-    fn step(&mut self, operands: &Operands, inst: &Inst, control: &mut Control) {
+    fn step(&mut self, function: &Function, inst: &Inst, control: &mut Control) {
+        let (chip, operands) = (function.chip, &function.operands);
+        let mark = if chip.is_before_hopper() { foreign_mark(chip, inst) } else { 0 };
+        let awaited = |boards: u8| if boards & mark == mark { boards } else { 0 };
         let mut waits = operands
             .uses(inst)
             .iter()
             .filter_map(resource)
-            .fold(0, |waits, used| waits | self.writes[used]);
+            .fold(0, |waits, used| waits | awaited(self.writes[used]));
         for dst in operands.dsts(inst).iter().filter_map(resource) {
-            waits |= self.writes[dst] | self.reads[dst];
+            waits |= awaited(self.writes[dst]) | awaited(self.reads[dst]);
         }
         // Its sources are the registers that products will write.
         if inst.is(Opcode::WarpgroupArrive) {
@@ -252,23 +274,30 @@ impl Pending {
         if inst.is(Opcode::Call) || inst.is(Opcode::Ret) {
             waits = self.writes.iter().chain(&self.reads).fold(0, |all, boards| all | boards);
         }
-        control.wait_mask = waits;
+        control.wait_mask = waits & ALL;
         if waits != 0 {
-            self.writes.iter_mut().chain(&mut self.reads).for_each(|boards| *boards &= !waits);
+            let kept = !control.wait_mask;
+            for boards in [&mut self.writes, &mut self.reads] {
+                boards
+                    .iter_mut()
+                    .for_each(|it| *it = if *it & kept & ALL == 0 { 0 } else { *it & kept });
+            }
         }
         if inst.ended_group().is_some() {
             return;
         }
+        let marks = !ALL & !mark;
         if let Some(board) = control.write_scoreboard {
             operands
                 .dsts(inst)
                 .iter()
                 .filter_map(resource)
                 .chain([ANY_RESULT])
-                .for_each(|dst| self.writes[dst] |= 1 << board);
+                .for_each(|dst| self.writes[dst] |= 1 << board | marks);
         }
         if let Some(board) = control.read_scoreboard.or(control.write_scoreboard) {
-            registers_read(operands, inst).for_each(|src| self.reads[src] |= 1 << board);
+            registers_read(chip, operands, inst)
+                .for_each(|src| self.reads[src] |= 1 << board | marks);
         }
     }
 }
@@ -276,8 +305,7 @@ impl Pending {
 fn place_waits(function: &Function, controls: &mut [Control]) {
     let mut at_entry = vec![Pending { writes: IDLE, reads: IDLE }; function.blocks.len()];
     let mut is_stale = vec![true; function.blocks.len()];
-    let everything =
-        Pending { writes: [(1 << COUNT) - 1; RESOURCES], reads: [(1 << COUNT) - 1; RESOURCES] };
+    let everything = Pending { writes: [u8::MAX; RESOURCES], reads: [u8::MAX; RESOURCES] };
     let mut sweeps = 0;
     while is_stale.contains(&true) {
         sweeps += 1;
@@ -294,7 +322,7 @@ fn place_waits(function: &Function, controls: &mut [Control]) {
                 .insts
                 .iter()
                 .zip(own)
-                .for_each(|(inst, control)| pending.step(&function.operands, inst, control));
+                .for_each(|(inst, control)| pending.step(function, inst, control));
             block
                 .succs
                 .iter()

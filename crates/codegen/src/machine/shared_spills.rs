@@ -36,7 +36,9 @@ pub fn spill_to_shared(
     start: u32,
 ) -> Option<u32> {
     let (threads, resident_blocks) = (budget.block_threads(), budget.largest_blocks());
-    let share = abi::SHARED_BYTES_PER_SM / resident_blocks.max(1) - abi::RESERVED_SHARED_BYTES;
+    let (platform, base) = (function.chip.platform(), function.shared_base());
+    let share =
+        platform.shared_bytes_per_sm / resident_blocks.max(1) - platform.reserved_shared_bytes;
     let room = share.min(abi::MAX_STATIC_SHARED_BYTES).checked_sub(start)? / (4 * threads);
     let moved = Some(room.min(allocation.slots)).filter(|&moved| moved > 0)?;
     let ranks = rank_slots(function, structure, allocation.slots);
@@ -49,8 +51,7 @@ pub fn spill_to_shared(
             continue;
         };
         let rank = ranks[slot.data as usize];
-        let [base, offset] =
-            [Operand::SHARED_BASE, Operand::imm(start + rank.min(moved) * 4 * threads)];
+        let offset = Operand::imm(start + rank.min(moved) * 4 * threads);
         slot.data = rank.saturating_sub(moved);
         *inst = match (inst.op, operands.all(inst)) {
             _ if rank >= moved => continue,

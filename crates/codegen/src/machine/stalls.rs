@@ -7,13 +7,15 @@
 use ir::{Function, Inst, Kind, Operand, Operands};
 use sass::sm90::timing::{self, Pipe, Read};
 use sass::sm90::{self, abi};
-use sass::{Control, Opcode};
+use sass::{Chip, Control, Opcode};
 
 use super::{DESCRIPTOR, RESOURCES, opcode_of, resource};
 
 const MAX_STALL: u32 = 15;
 /// After a longer stall than this, another warp may as well have its turn.
 const KEEP_WARP_STALL: u8 = 2;
+
+const AMPERE_STEP: u8 = 11;
 
 const LONGEST: u32 = timing::LONGEST_LATENCY as u32;
 /// No instruction issues more than four results a cycle.
@@ -27,6 +29,7 @@ struct Touch {
 }
 
 struct Clock {
+    chip: Chip,
     now: u32,
     writes: [Touch; RESOURCES],
     /// The last results, enough to include all that are in flight.
@@ -41,7 +44,9 @@ struct Clock {
 
 pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
     let long_ago = Touch { cycle: 0, pipe: Pipe::Alu };
+    let chip = function.chip;
     let mut clock = Clock {
+        chip,
         now: LONGEST,
         writes: [long_ago; RESOURCES],
         recent: [Operand::UNDEF; RECENT],
@@ -57,7 +62,7 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
     for block in &function.blocks {
         for (index, inst) in block.insts.iter().enumerate() {
             let opcode = opcode_of(inst);
-            let pipe = timing::pipe(opcode, inst.mods);
+            let pipe = chip.pipe(opcode, inst.mods);
             let counted =
                 if opcode == Opcode::Depbar { 1 << operands.srcs(inst)[0].data } else { 0 };
             let mut issue = clock
@@ -73,11 +78,12 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
                 controls[before].stall = stall;
                 controls[before].keep_warp = stall <= KEEP_WARP_STALL;
                 if index > 0 && stall <= KEEP_WARP_STALL && controls[position].wait_mask == 0 {
-                    controls[before].reuse = reusable(operands, &block.insts[index - 1], inst);
+                    controls[before].reuse =
+                        reusable(chip, operands, &block.insts[index - 1], inst);
                 }
             }
             clock.issue(operands, inst, pipe, issue, &controls[position]);
-            least_stall = timing::min_stall(opcode).into();
+            least_stall = chip.min_stall(opcode).into();
             if is_jump {
                 least_stall = least_stall.max(clock.settled().saturating_sub(issue));
             }
@@ -99,7 +105,7 @@ impl Clock {
         in_flight.fold(units.into_iter().max().unwrap_or(0), |settled, (dst, write)| {
             let read = if dst.kind == Kind::Pred { Read::Guard } else { read_kind(dst) };
             let latencies = [Pipe::Alu, Pipe::Double, Pipe::Memory, Pipe::Tensor]
-                .map(|consumer| timing::read_after_write(write.pipe, consumer, read));
+                .map(|consumer| self.chip.read_after_write(write.pipe, consumer, read));
             settled.max(write.cycle + u32::from(latencies.into_iter().max().unwrap_or(0)))
         })
     }
@@ -109,7 +115,7 @@ impl Clock {
                 0,
                 |at| {
                     self.writes[at].cycle
-                        + u32::from(timing::read_after_write(self.writes[at].pipe, pipe, read))
+                        + u32::from(self.chip.read_after_write(self.writes[at].pipe, pipe, read))
                 },
             )
         };
@@ -128,12 +134,12 @@ impl Clock {
                 (self.writes[at], self.reads[at], dst.kind == Kind::Pred);
             cycle = cycle.max(
                 written.cycle
-                    + u32::from(timing::write_after_write(written.pipe, pipe, is_predicate)),
+                    + u32::from(self.chip.write_after_write(written.pipe, pipe, is_predicate)),
             );
             cycle = cycle.max(
-                read.cycle + u32::from(timing::write_after_read(read.pipe, pipe, is_predicate)),
+                read.cycle + u32::from(self.chip.write_after_read(read.pipe, pipe, is_predicate)),
             );
-            let after_tensor = timing::write_after_read(Pipe::Tensor, pipe, is_predicate);
+            let after_tensor = self.chip.write_after_read(Pipe::Tensor, pipe, is_predicate);
             cycle = cycle.max(self.tensor_reads[at] + u32::from(after_tensor));
         }
         if waits == 0 {
@@ -155,7 +161,7 @@ impl Clock {
     ) {
         self.now = cycle;
         self.unit_free[pipe.unit() as usize] =
-            cycle + u32::from(timing::exclusive_cycles(pipe, inst.mods));
+            cycle + u32::from(self.chip.exclusive_cycles(pipe, inst.mods));
         for at in operands.uses(inst).iter().filter_map(resource) {
             self.reads[at] = Touch { cycle, pipe };
             if pipe == Pipe::Tensor {
@@ -185,7 +191,7 @@ fn read_kind(operand: &Operand) -> Read {
 }
 
 /// The sources of `first` that `second` can take from the operand cache, sparing a register bank.
-fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
+fn reusable(chip: Chip, operands: &Operands, first: &Inst, second: &Inst) -> u8 {
     let (opcode, ours, theirs) = (opcode_of(first), operands.srcs(first), operands.srcs(second));
     let is_three_port = |inst: &Inst| {
         use Opcode::*;
@@ -193,7 +199,7 @@ fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
     };
     let is_two_port = |inst: &Inst| {
         use Opcode::*;
-        matches!(opcode_of(inst), Fmul | Sel | Isetp | Fsetp | Fmnmx | Vimnmx)
+        matches!(opcode_of(inst), Fmul | Sel | Isetp | Fsetp | Fmnmx | Vimnmx | Imnmx)
     };
     let are_alike = first.op == second.op
         || [first, second].iter().all(|it| is_three_port(it) || is_two_port(it));
@@ -211,7 +217,7 @@ fn reusable(operands: &Operands, first: &Inst, second: &Inst) -> u8 {
         || first.is_guarded()
         || first.needs_whole_warp()
         || second.is_guarded()
-        || timing::is_variable(opcode, first.mods)
+        || chip.pipe(opcode, first.mods).is_variable()
     {
         return 0;
     }
@@ -248,17 +254,20 @@ pub fn add_nops(function: &mut Function, controls: &mut Vec<Control>) {
     let cannot_wait = |inst: &Inst, control: &Control| {
         control.wait_mask != 0 && (inst.is_warpgroup_product() || inst.is(Opcode::WarpgroupDepbar))
     };
+    // On Ampere and Ada, ptxas waits for a product in short steps, and with idle uniform instructions.
+    let is_ampere = (Chip::Sm80..=Chip::Sm89).contains(&function.chip);
+    let longest = |inst: &Inst| {
+        if is_ampere && inst.is_warp_product() { AMPERE_STEP } else { MAX_STALL as u8 }
+    };
     let mut all = function.blocks.iter().flat_map(|block| &block.insts).zip(controls.iter());
-    if !all
-        .any(|(inst, control)| u32::from(control.stall) > MAX_STALL || cannot_wait(inst, control))
-    {
+    if !all.any(|(inst, control)| control.stall > longest(inst) || cannot_wait(inst, control)) {
         return;
     }
     let mut given = std::mem::take(controls).into_iter();
     let Function { blocks, operands, .. } = function;
     for block in blocks {
         for (inst, mut control) in std::mem::take(&mut block.insts).into_iter().zip(&mut given) {
-            let mut nop = || operands.make(Opcode::Nop, sass::Mods::NONE, &[], &[], inst.origin);
+            let mut nop = || idle(operands, is_ampere, inst.origin);
             if cannot_wait(&inst, &control) {
                 let wait_mask = std::mem::take(&mut control.wait_mask);
                 block.insts.push(nop());
@@ -266,7 +275,7 @@ pub fn add_nops(function: &mut Function, controls: &mut Vec<Control>) {
             }
             let (mut next, mut left) = (inst, control.stall);
             loop {
-                control.stall = left.min(MAX_STALL as u8);
+                control.stall = left.min(longest(&inst));
                 left -= control.stall;
                 block.insts.push(next);
                 controls.push(control);
@@ -277,4 +286,18 @@ pub fn add_nops(function: &mut Function, controls: &mut Vec<Control>) {
             }
         }
     }
+}
+
+fn idle(operands: &mut Operands, is_uniform: bool, origin: u32) -> Inst {
+    if !is_uniform {
+        return operands.make(Opcode::Nop, sass::Mods::NONE, &[], &[], origin);
+    }
+    let zero = super::uniform(sass::URZ);
+    let mut sum = operands.make(Opcode::Uiadd3, sass::Mods::NONE, &[zero], &[zero; 3], origin);
+    operands.set_guard(
+        &mut sum,
+        Operand::new(Kind::UniformPred, sass::PT.into()).negated(),
+        &[zero],
+    );
+    sum
 }

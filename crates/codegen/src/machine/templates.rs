@@ -2,7 +2,7 @@
 
 use ir::{Inst, Kind, Op, Operand, Operands};
 use sass::sm90::Template;
-use sass::{Control, Mods, Opcode};
+use sass::{Chip, Control, Mods, Opcode};
 
 const SLOTS: usize = 64;
 /// A template costs about as much as encoding this many instructions, so it waits for as many.
@@ -15,11 +15,15 @@ struct Entry {
     template: Option<Template>,
 }
 
-pub struct Templates(Vec<Entry>);
+pub struct Templates {
+    chip: Chip,
+    entries: Vec<Entry>,
+}
 
 impl Templates {
-    pub fn new() -> Templates {
-        Templates(vec![Entry { key: (Opcode::Nop, Mods::NONE, 0), seen: 0, template: None }; SLOTS])
+    pub fn new(chip: Chip) -> Templates {
+        let unused = Entry { key: (Opcode::Nop, Mods::NONE, 0), seen: 0, template: None };
+        Templates { chip, entries: vec![unused; SLOTS] }
     }
 
     /// The word for `inst`, if it is of a kind that has a template by now.
@@ -38,14 +42,14 @@ impl Templates {
         }
         let key = (opcode, inst.mods, inst.src_count());
         let hash = (inst.mods.bits() << 8 | opcode as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let entry = &mut self.0[(hash >> (u64::BITS - SLOTS.ilog2())) as usize];
+        let entry = &mut self.entries[(hash >> (u64::BITS - SLOTS.ilog2())) as usize];
         if entry.key != key {
             *entry = Entry { key, seen: 0, template: None };
         }
         if entry.seen < BREAK_EVEN {
             entry.seen += 1;
             entry.template = (entry.seen == BREAK_EVEN)
-                .then(|| Template::new(sass::Chip::Sm90, opcode, inst.mods, key.2))
+                .then(|| Template::new(self.chip, opcode, inst.mods, key.2))
                 .flatten();
         }
         entry.template.as_ref()?.fill(numbers, control)

@@ -17,7 +17,7 @@ const TRUTH: Operand = Operand::new(Kind::UniformPred, 0);
 const NONE: Operand = uniform(sass::URZ);
 
 pub fn needs_uniform_operands(inst: &Inst) -> bool {
-    inst.takes_uniform_sources() || inst.takes_handle() || inst.accumulates()
+    inst.takes_uniform_sources() || inst.takes_uniform_handle() || inst.accumulates()
 }
 
 /// The instruction that copies a word to a uniform register, and its source. None is needed for
@@ -67,7 +67,7 @@ impl Mover<'_> {
         self.origin = inst.origin;
         match (inst.op, self.operands.dsts(&inst)) {
             _ if inst.takes_uniform_sources() => self.place_sources(inst),
-            _ if inst.takes_handle() => self.place_handle(inst),
+            _ if inst.takes_uniform_handle() => self.place_handle(inst),
             _ if inst.is_warpgroup_product() => self.place_descriptors(inst),
             (Op::Hw(Opcode::Elect), &[is_elected]) => {
                 self.emit(Opcode::Elect, Mods::NONE, &[NONE, is_elected], &[])

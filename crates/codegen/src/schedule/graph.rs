@@ -4,9 +4,9 @@
 //! only from the last store that it may alias, which is sought among a bounded number.
 
 use ir::{Effect, Inst, Kind, Op, Operand, Operands, Space, Value, address};
-use sass::Opcode;
 use sass::mods::{Eviction, Width};
 use sass::sm90::timing::{self, Pipe, Read};
+use sass::{Chip, Opcode};
 
 use crate::analysis::Lists;
 
@@ -60,6 +60,7 @@ struct MemoryHistory {
 }
 
 pub struct Graph {
+    pub chip: Chip,
     pub nodes: Vec<Node>,
     pub successors: Lists<Edge>,
     naming: Naming,
@@ -86,12 +87,13 @@ impl Default for Edge {
 }
 
 impl Graph {
-    pub fn new(naming: Naming) -> Graph {
+    pub fn new(chip: Chip, naming: Naming) -> Graph {
         let names = match &naming {
             Naming::Values { replaces, .. } => replaces.len(),
             Naming::Registers { slots } => PREDICATE_SLOTS + REGISTER_SLOTS + *slots as usize,
         };
         Graph {
+            chip,
             nodes: Vec::new(),
             successors: Lists::default(),
             naming,
@@ -126,7 +128,7 @@ impl Graph {
         // About the cycles that the products since the last wait take: one for each result.
         let mut work = 0;
         for (inst, node) in insts.iter().zip(0..) {
-            self.nodes.push(describe(inst));
+            self.nodes.push(describe(self.chip, inst));
             self.add_edge(wall, node, 0);
             // Registers change hands at these, in ways that no operand shows.
             let hands_over = matches!(self.naming, Naming::Registers { .. })
@@ -212,15 +214,15 @@ impl Graph {
             let latency = match used.kind {
                 Kind::Slot => 1,
                 Kind::Uniform => {
-                    timing::read_after_write(producer.pipe, pipe, Read::Uniform).into()
+                    self.chip.read_after_write(producer.pipe, pipe, Read::Uniform).into()
                 }
                 Kind::Gpr if producer.pipe == Pipe::Warpgroup => 1,
                 _ if producer.pipe.is_variable() => producer.latency,
-                Kind::Gpr => timing::read_after_write(producer.pipe, pipe, Read::Register).into(),
+                Kind::Gpr => self.chip.read_after_write(producer.pipe, pipe, Read::Register).into(),
                 _ if inst.is_guarded() && index == uses.len() - 1 => {
-                    timing::read_after_write(producer.pipe, pipe, Read::Guard).into()
+                    self.chip.read_after_write(producer.pipe, pipe, Read::Guard).into()
                 }
-                _ => timing::read_after_write(producer.pipe, pipe, Read::Predicate).into(),
+                _ => self.chip.read_after_write(producer.pipe, pipe, Read::Predicate).into(),
             };
             self.add_edge(writer, node, latency);
         }
@@ -374,7 +376,7 @@ fn memories(space: Space) -> std::ops::Range<usize> {
     }
 }
 
-fn describe(inst: &Inst) -> Node {
+fn describe(chip: Chip, inst: &Inst) -> Node {
     let opcode = match inst.op {
         Op::Hw(opcode) => opcode,
         Op::Spill => Opcode::Stl,
@@ -382,7 +384,7 @@ fn describe(inst: &Inst) -> Node {
         Op::Address => Opcode::Mov,
         _ => Opcode::Bra,
     };
-    let pipe = timing::pipe(opcode, inst.mods);
+    let pipe = chip.pipe(opcode, inst.mods);
     Node {
         pipe,
         latency: if pipe.is_variable() { timing::typical_latency(opcode, inst.mods) } else { 0 },

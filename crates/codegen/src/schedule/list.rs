@@ -6,7 +6,7 @@
 
 use ir::{Inst, Operands};
 use sass::Opcode;
-use sass::sm90::timing::{self, Pipe};
+use sass::sm90::timing::Pipe;
 
 use super::graph::Graph;
 use super::pressure::Pressure;
@@ -74,7 +74,7 @@ impl ListScheduler {
             let node = chosen.node as usize;
             now = issued + 1;
             unit_free_at[chosen.unit as usize] =
-                issued + u32::from(timing::issue_interval(graph.nodes[node].pipe));
+                issued + u32::from(graph.chip.issue_interval(graph.nodes[node].pipe));
             self.output.push(insts[node]);
             self.waiting[node] = DONE;
             for edge in graph.successors.get(node) {

@@ -91,10 +91,10 @@ fn graph_of_values(function: &Function, structure: &Structure, liveness: &Livene
             }
         }
     }
-    Graph::new(Naming::Values {
-        replaces,
-        is_awaited: find_accumulated(function, ir::Inst::accumulates),
-    })
+    Graph::new(
+        function.chip,
+        Naming::Values { replaces, is_awaited: find_accumulated(function, ir::Inst::accumulates) },
+    )
 }
 
 /// Gives an order that needs fewer registers to the blocks that would spill, or alone cost occupancy.
@@ -137,7 +137,7 @@ pub fn relieve_blocks(
 
 /// Reorders the blocks that are now longer than their `lengths` before allocation.
 pub fn schedule_registers(function: &mut Function, lengths: &[usize], slots: u32) {
-    let mut graph = Graph::new(Naming::Registers { slots });
+    let mut graph = Graph::new(function.chip, Naming::Registers { slots });
     let mut scheduler = ListScheduler::default();
     for (block, &length) in function.blocks.iter_mut().zip(lengths) {
         if block.insts.len() > length && is_worth_ordering(block) {

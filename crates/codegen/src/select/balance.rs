@@ -12,6 +12,12 @@ use super::Sources;
 const ZERO: Operand = Operand::ZERO;
 
 pub fn balance_pipes(function: &mut Function) {
+    let has_viadd = function.chip.has(Opcode::Viadd);
+    let other_form = |operands: &Operands, inst: &Inst| {
+        other_form(operands, inst).filter(|&(opcode, _)| has_viadd || opcode != Opcode::Viadd)
+    };
+    // Up to sm_80 floats have no pipe beside the multiplier.
+    let float_cycles = i64::from(function.chip.issue_interval(Pipe::Fma));
     let Function { blocks, operands, .. } = function;
     for block in blocks {
         // Cycles for which each pipe is busy with what only it can do.
@@ -23,7 +29,7 @@ pub fn balance_pipes(function: &mut Function) {
                 Pipe::Alu => integer += 2,
                 Pipe::Imad | Pipe::Half => multiplier += 2,
                 Pipe::ImadWide => multiplier += 4,
-                Pipe::Fma => multiplier += 1,
+                Pipe::Fma => multiplier += float_cycles,
                 _ => {}
             }
         }

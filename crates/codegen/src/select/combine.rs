@@ -87,6 +87,7 @@ pub fn combine(function: &mut Function) {
         definitions: Definitions::new(function),
         block: BlockId::ENTRY,
     };
+    let merges_extremes = function.chip.has(Opcode::Vimnmx3);
     for id in function.block_ids() {
         combiner.block = id;
         let is_mapped = crate::huge::is_huge(&function[id]);
@@ -105,7 +106,7 @@ pub fn combine(function: &mut Function) {
                 Op::Hw(Opcode::Plop3) => combiner
                     .compare_and_logic(operands, inst)
                     .or_else(|| combiner.logic(operands, inst, Operand::TRUE)),
-                Op::Hw(Opcode::Vimnmx) => combiner.extreme(operands, inst),
+                Op::Hw(Opcode::Vimnmx) if merges_extremes => combiner.extreme(operands, inst),
                 Op::Hw(
                     Opcode::Imad | Opcode::Shf | Opcode::Isetp | Opcode::Fsetp | Opcode::Dsetp,
                 ) => None,

@@ -241,7 +241,9 @@ impl Legalizer<'_> {
     /// The zero register means that there are no parameters, so it cannot stand for a zero.
     fn place_texture_sources(&mut self, inst: &Inst, srcs: &mut [Operand]) -> u32 {
         let ([coordinates, parameters, handle], mut joined) = (inst.texture_sources(), 0);
-        let is_absent = inst.samples() && srcs[parameters.clone()] == [Operand::UNDEF];
+        let is_absent = inst.samples()
+            && inst.takes_uniform_handle()
+            && srcs[parameters.clone()] == [Operand::UNDEF];
         for tuple in [coordinates, parameters].into_iter().take(if is_absent { 1 } else { 2 }) {
             if tuple.len() > 1 {
                 self.place_tuple(srcs, tuple.clone(), joined);
@@ -250,7 +252,11 @@ impl Legalizer<'_> {
                 self.move_to_registers(&mut srcs[tuple]);
             }
         }
-        if !matches!(srcs[handle.start].kind, Kind::Gpr | Kind::Const | Kind::Imm) {
+        let is_placed = |word: &Operand| {
+            word.kind == Kind::Gpr
+                || inst.takes_uniform_handle() && matches!(word.kind, Kind::Const | Kind::Imm)
+        };
+        if srcs.get(handle.start).is_some_and(|word| !is_placed(word)) {
             self.move_to_registers(&mut srcs[handle.start..=handle.start]);
         }
         joined

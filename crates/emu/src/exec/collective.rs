@@ -11,10 +11,8 @@ use sass::{Chip, Opcode, SpecialReg};
 use super::Step;
 use super::integer::extend;
 use crate::error::{Result, fail};
-use crate::memory::{SHARED_WINDOW, STACK_TOP};
+use crate::memory::{EARLIER_SHARED_WINDOW, SHARED_WINDOW, STACK_TOP};
 use crate::registers::{garbage, has_lane, lanes_of, lanes_where};
-
-const WARPS_PER_SM: u32 = abi::MAX_THREADS_PER_SM / abi::WARP_SIZE;
 
 impl Step<'_> {
     pub(super) fn special_register(&mut self) -> Result {
@@ -31,10 +29,11 @@ impl Step<'_> {
     fn special_value(&self, register: SpecialReg, lane: u32) -> u64 {
         use SpecialReg::*;
         let ([width, height, _], thread) = (self.grid.launch.block, 32 * self.warp.index + lane);
+        let chip = self.grid.program.chip;
         let (own, below) = (1u32 << lane, (1u32 << lane) - 1);
         u64::from(match register {
             LaneId => lane,
-            VirtCfg => WARPS_PER_SM << 8 | abi::WARP_SIZE,
+            VirtCfg => (chip.platform().threads_per_sm / abi::WARP_SIZE) << 8 | abi::WARP_SIZE,
             VirtId => self.warp.index << 8 | lane,
             TidX => thread % width,
             TidY => thread / width % height,
@@ -42,10 +41,9 @@ impl Step<'_> {
             CtaIdX => self.block_id[0],
             CtaIdY => self.block_id[1],
             CtaIdZ => self.block_id[2],
+            SharedWindowHigh if chip.is_before_hopper() => (EARLIER_SHARED_WINDOW >> 32) as u32,
             SharedWindowHigh => (SHARED_WINDOW >> 32) as u32,
-            SharedSize if self.grid.program.chip == Chip::Sm75 => {
-                self.grid.shared_bytes.next_multiple_of(256)
-            }
+            SharedSize if chip == Chip::Sm75 => self.grid.shared_bytes.next_multiple_of(256),
             SharedSize => abi::RESERVED_SHARED_BYTES + self.grid.shared_bytes.next_multiple_of(128),
             EqMask => own,
             LtMask => below,

@@ -234,7 +234,7 @@ impl Step<'_> {
         Ok(Flow::Warpsync(match resume {
             Some(_) => Rendezvous::Collective,
             None if self.has(Exclusive) => Rendezvous::Exclusive,
-            None if self.grid.program.chip.is_before_hopper() => Rendezvous::InSubroutine,
+            None if self.grid.program.chip.is_before_hopper() => Rendezvous::InSubroutine(self.pc),
             None => Rendezvous::Plain,
         }))
     }

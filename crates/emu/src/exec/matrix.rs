@@ -145,6 +145,8 @@ impl Step<'_> {
             false => vec![(0..stored).collect(); rows],
         };
         let (bits, round, saturates) = (element.bits(), self.get(), self.has(Sat));
+        let differs = self.instruction.opcode == Opcode::Bmma && self.has(Xor);
+        let term = |x: f64, y: f64| if differs { (x - y).abs() } else { x * y };
         let result = |number: usize, lane: usize| {
             let row = lane / 4 + number / 2 % (rows / 8) * 8;
             let column = &b[number / (rows / 4) * 8 + lane % 4 * 2 + number % 2];
@@ -154,7 +156,7 @@ impl Step<'_> {
                     |sum, (x, y): (f64, f64)| Format::F64.fma(x.to_bits(), y.to_bits(), sum, round);
                 return pairs.fold(c[number][lane].to_bits(), fma);
             }
-            element.encode(pairs.fold(c[number][lane], |sum, (x, y)| sum + x * y), saturates)
+            element.encode(pairs.fold(c[number][lane], |sum, (x, y)| sum + term(x, y)), saturates)
         };
         for word in 0..count * bits / 32 {
             self.set_word(0, word as u8, |lane| match bits {
@@ -166,9 +168,6 @@ impl Step<'_> {
     }
 
     pub(super) fn mma(&mut self) -> Result {
-        if self.has(Xor) {
-            fail!(Unsupported, "BMMA.XOR is not modelled");
-        }
         self.require_whole_warp()?;
         let (rows, depth) = self.get::<MmaShape>().rows_and_depth();
         let ([a, b, _], depth) = (self.matrix_elements(), usize::from(depth));

@@ -9,6 +9,7 @@ use super::Step;
 use super::integer::extend;
 use crate::error::{Error, Result, fail};
 use crate::float::Format;
+use crate::mbarrier::ampere_arrival;
 use crate::memory::{self, Place, STACK_TOP};
 use crate::registers::{Lanes, has_lane, lanes_of};
 use crate::shared::{Access, rank_of};
@@ -72,6 +73,7 @@ pub fn update(
     match operation {
         AtomOp::Add | AtomOp::AddInF32 => old.wrapping_add(data),
         AtomOp::PopcInc => old + 1,
+        AtomOp::Arrive => ampere_arrival(old as u64).into(),
         AtomOp::Min => std::cmp::min_by_key(old, data, number),
         AtomOp::Max => std::cmp::max_by_key(old, data, number),
         AtomOp::Inc if old >= data => 0,
@@ -198,6 +200,14 @@ impl Step<'_> {
             );
         }
         self.set_tuple(width.registers(), &values);
+        // Before Hopper, a load of its high word is how a thread tests an mbarrier.
+        for lane in lanes_of(self.lanes()).filter(|_| self.grid.program.chip.is_before_hopper()) {
+            if let Place::Shared(address) = places[lane]
+                && self.shared.is_held_back(address.wrapping_sub(4))
+            {
+                self.shared.deliver(address - 4)?;
+            }
+        }
         Ok(())
     }
 
@@ -229,7 +239,7 @@ impl Step<'_> {
         let (places, operation, kind) = (self.places()?, self.get(), self.get::<AtomType>());
         let registers = kind.registers();
         let (data, new) = (self.tuple(DATA, registers), self.tuple(DATA + 1, registers));
-        let shared_has_it = matches!(operation, Exch | Cas | Cast | CastSpin)
+        let shared_has_it = matches!(operation, Exch | Cas | Cast | CastSpin | Arrive)
             || matches!(kind, AtomType::U32 | AtomType::S32);
         let (mut results, mut done) = ([0; 32], 0);
         for lane in lanes_of(self.lanes()) {

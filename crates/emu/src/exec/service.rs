@@ -36,7 +36,12 @@ impl Step<'_> {
             fail!(Unsupported, "the driver's function '{name}' is not modelled");
         };
         let first = usize::from(abi::FIRST_ARGUMENT);
-        let scratch = (0..abi::FIRST_ARGUMENT + abi::ARGUMENT_WORDS)
+        let chip = self.grid.program.chip;
+        let end = match chip.platform().has_gentle_driver_calls {
+            true => abi::FIRST_ARGUMENT + abi::ARGUMENT_WORDS,
+            false => (self.warp.register_limit - abi::RESERVED_REGISTERS) as u8,
+        };
+        let scratch = (0..end)
             .filter(|&register| register != abi::STACK_REGISTER && !abi::is_preserved(register));
         for lane in lanes_of(self.lanes()) {
             let word = |at: usize| u64::from(self.warp.registers.general[first + at][lane]);
@@ -60,7 +65,12 @@ impl Step<'_> {
         }
         let (lanes, files) = (self.lanes(), &mut self.warp.registers);
         files.predicates[..abi::PREDICATES.into()].iter_mut().for_each(|mask| *mask ^= lanes);
-        (0..abi::FIRST_PRESERVED_UNIFORM.into()).for_each(|at| files.uniform[at] = garbage(at));
+        let preserved = if chip.is_before_hopper() {
+            abi::UNIFORM_REGISTERS
+        } else {
+            abi::FIRST_PRESERVED_UNIFORM
+        };
+        (0..preserved.into()).for_each(|at| files.uniform[at] = garbage(at));
         for lane in lanes_of(lanes) {
             let scratch = &mut self.warp.barriers[..abi::FIRST_PRESERVED_BARRIER.into()];
             scratch.iter_mut().for_each(|members| members[lane] = u32::MAX);

@@ -7,8 +7,8 @@
 use std::array::from_fn;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use sass::mods::{Components, Width};
-use sass::{Opcode, sm90};
+use sass::mods::{Bindless, Components, Geometry, Scattered, Width};
+use sass::{Instruction, Opcode, Operand, sm90};
 
 use super::Step;
 use crate::error::{Result, fail};
@@ -23,20 +23,54 @@ impl Step<'_> {
         Ok(())
     }
 
+    fn request(&mut self, is_surface: bool) -> Vec<Lanes> {
+        let Instruction { opcode, mods, ref srcs, .. } = *self.instruction;
+        let mut words = Vec::new();
+        for index in 0..srcs.len() {
+            // A texture's handle is followed by the number of a sampler.
+            let has_sampler = !is_surface && index + 2 == srcs.len();
+            let width = sm90::src_width(opcode, mods, index).max(1 + u8::from(has_sampler));
+            words.extend((0..width).map(|word| self.word(index, word)));
+        }
+        words
+    }
+
+    /// The words of the sources, and last the handle, wherever the instruction has it.
+    fn earlier_request(&mut self) -> Vec<Lanes> {
+        let Instruction { opcode, mods, ref srcs, .. } = *self.instruction;
+        let registers = srcs.len() - if mods.has(Bindless) { 0 } else { 2 };
+        let is_sampled = matches!(opcode, Opcode::Tex | Opcode::Tld | Opcode::Tld4);
+        let mut words = Vec::new();
+        for index in (0..registers).filter(|&index| !is_sampled || srcs[index] != Operand::RZ) {
+            words.extend(
+                (0..sm90::src_width(opcode, mods, index)).map(|word| self.word(index, word)),
+            );
+        }
+        let handle = match opcode {
+            _ if !mods.has(Bindless) => {
+                let [bank, place] = [0, 1].map(|at| self.raw(registers + at)[0]);
+                [self.constant(bank as u8, 4 * place as usize); 32]
+            }
+            Opcode::Txd | Opcode::Txq => words.remove(0),
+            _ if is_sampled => words.remove(mods.get::<Geometry>().coordinates().into()),
+            _ => return words,
+        };
+        words.push(handle);
+        words
+    }
+
     pub(super) fn texture(&mut self) -> Result {
         let (opcode, mods) = (self.instruction.opcode, self.instruction.mods);
         if !self.grid.options.hashes_textures {
             fail!(Unsupported, "only a GPU has textures and surfaces");
         }
         let is_surface = matches!(opcode, Opcode::Suld | Opcode::Sust | Opcode::Sured);
-        let mut words = Vec::new();
-        for index in 0..self.instruction.srcs.len() {
-            // A texture's handle is followed by the number of a sampler.
-            let has_sampler = !is_surface && index + 2 == self.instruction.srcs.len();
-            let width = sm90::src_width(opcode, mods, index).max(1 + u8::from(has_sampler));
-            words.extend((0..width).map(|word| self.word(index, word)));
-        }
-        let request = if is_surface { mods } else { mods.with(Components(15)) };
+        let words = match self.grid.program.chip.is_before_hopper() {
+            true => self.earlier_request(),
+            false => self.request(is_surface),
+        };
+        let request =
+            mods.without(Bindless).without(Scattered).with_if(!is_surface, Components(15));
         let hashes = |component: u8| -> Lanes {
             from_fn(|lane| {
                 let mut hasher = DefaultHasher::new();

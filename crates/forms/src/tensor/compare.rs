@@ -12,10 +12,9 @@ use testkit::Assembler;
 use super::TensorForm;
 use super::scene::HEADER;
 use crate::Result;
-use crate::batch::{FORMS_PER_BATCH, assemble_for, compile_for, in_parallel};
+use crate::batch::{FORMS_PER_BATCH, assemble, compile, in_parallel};
 
 const RECORD: &str = include_str!("../../tensor-digest.txt");
-const ARCH: &str = "sm_90a";
 const INSTRUCTION_LIMIT: u64 = 10_000_000;
 
 /// What turns a form into an output, on the CPU.
@@ -40,7 +39,8 @@ fn name(form: &TensorForm) -> String {
 }
 
 fn module(forms: &[TensorForm]) -> String {
-    forms.iter().fold(HEADER.to_owned(), |ptx, form| ptx + &form.scene().kernel(&name(form)))
+    let header = specimens::retarget(HEADER, forms.first().map_or(90, |form| form.sm));
+    forms.iter().fold(header, |ptx, form| ptx + &form.scene().kernel(&name(form)))
 }
 
 fn run(form: &TensorForm, mut machine: impl Machine) -> Result<Vec<u8>> {
@@ -59,9 +59,9 @@ fn emulate(form: &TensorForm, cubin: &[u8]) -> Result<Vec<u8>> {
 /// A cubin for each form. Starting ptxas is slow, so there they share one.
 fn cubins(forms: &[TensorForm], ptxas: Option<&Assembler>) -> Vec<Result<Vec<u8>>> {
     let Some(ptxas) = ptxas else {
-        return forms.chunks(1).map(|form| compile_for(&module(form), ARCH)).collect();
+        return forms.chunks(1).map(|form| compile(&module(form))).collect();
     };
-    let cubin = assemble_for(ptxas, &module(forms), ARCH);
+    let cubin = assemble(ptxas, &module(forms));
     let checked = cubin.and_then(|cubin| {
         let module = cubin::read(&cubin).map_err(|error| error.to_string())?;
         hazard::check_module(&module).map(|()| cubin).map_err(|hazard| hazard.to_string())

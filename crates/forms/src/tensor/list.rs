@@ -15,6 +15,8 @@ const LIST: &str = include_str!("../../tensor.txt");
 pub struct TensorForm {
     pub section: &'static str,
     pub text: String,
+    /// The chip that its kernel is written for.
+    pub sm: u32,
 }
 
 impl TensorForm {
@@ -63,7 +65,7 @@ impl TensorForm {
 
     /// A module whose kernel `k` tests the form.
     pub fn ptx(&self) -> String {
-        HEADER.to_owned() + &self.scene().kernel("k")
+        specimens::retarget(HEADER, self.sm) + &self.scene().kernel("k")
     }
 
     /// The mnemonics of the instructions under test.
@@ -74,8 +76,8 @@ impl TensorForm {
     }
 }
 
-/// The legal forms of the list, in order.
-pub fn tensor_forms() -> Vec<TensorForm> {
+/// The forms of the list that are legal for `sm`, in order.
+pub fn tensor_forms(sm: u32) -> Vec<TensorForm> {
     let (mut names, mut section): (Vec<(&str, String)>, _) = (Vec::new(), "");
     let (mut forms, mut seen) = (Vec::new(), HashSet::new());
     let lines: Vec<&'static str> = LIST.lines().collect();
@@ -93,9 +95,12 @@ pub fn tensor_forms() -> Vec<TensorForm> {
                 names.iter().rev().fold(line.clone(), |p, (name, text)| p.replace(name, text));
             let texts = expand(&pattern).into_iter().filter(|text| seen.insert(text.clone()));
             let (before, candidates) =
-                (forms.len(), texts.map(|text| TensorForm { section, text }));
+                (forms.len(), texts.map(|text| TensorForm { section, text, sm }));
             forms.extend(candidates.filter(|form| ptx::parse(form.ptx().as_bytes()).is_ok()));
-            assert!(forms.len() > before, "nothing in this line of tensor.txt is legal: {line}");
+            assert!(
+                forms.len() > before || sm < 90,
+                "nothing in this line of tensor.txt is legal: {line}"
+            );
         }
     }
     forms

@@ -36,8 +36,6 @@ const RELOCATION_ACTIONS: u32 = 10;
 const READ_ONLY: u32 = elf::SHF_ALLOC;
 const WRITABLE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
 const AREA_NAMES: [&str; 3] = [".nv.constant3", ".nv.global.init", ".nv.global"];
-/// What nvlink puts in `.nv.rel.action`: the fields of the newest kind of relocation.
-const ACTIONS: &[u8] = b"\x73\0\0\0\0\0\0\0\0\0\0\x11\x25\0\x05\x36";
 /// From these architectures on, a section's header holds no register count, and `e_flags` differs.
 const FIRST_WITHOUT_HEADER_REGISTERS: u32 = 90;
 const FIRST_WITH_SECOND_FORM: u32 = 100;
@@ -164,7 +162,7 @@ impl<'p, 'a> Writer<'p, 'a> {
         self.add_table(".nv.prototype", format::SHT_PROTOTYPES, 4, 8);
         self.add(".nv.rel.action", format::SHT_RELOCATION_ACTIONS, 0, 8);
         self.section(RELOCATION_ACTIONS).entry_size = 8;
-        self.section(RELOCATION_ACTIONS).data = Cow::Borrowed(ACTIONS);
+        self.section(RELOCATION_ACTIONS).data = Cow::Borrowed(format::RELOCATION_ACTIONS);
 
         // After ours come the notes of the programs that made the objects.
         let (arch, cubins) = (self.program.arch, self.program.inputs.iter().map(|it| &it.cubin));

@@ -23,11 +23,14 @@ impl Lowerer<'_> {
             };
             sources.extend(match route {
                 Route::SharedToGlobal => self.generic_address(s, &s.operands[0])?,
-                _ => [self.shared_address(&s.operands[0])?, self.shared_address(&s.operands[3])?],
+                _ => [
+                    self.shared_address(s, &s.operands[0])?,
+                    self.shared_address(s, &s.operands[3])?,
+                ],
             });
             match route {
                 Route::GlobalToShared => sources.extend(self.generic_address(s, &s.operands[1])?),
-                _ => sources.push(self.shared_address(&s.operands[1])?),
+                _ => sources.push(self.shared_address(s, &s.operands[1])?),
             }
             let mods = Mods::of(route).with_if(s.modifiers.has(Flag::Multicast), Multicast);
             let (opcode, mods) = match s.modifiers.operation() {
@@ -59,13 +62,13 @@ impl Lowerer<'_> {
             _ if s.opcode == Ptx::CpAsyncBulkPrefetchTensor => (Opcode::Utmapf, 0, 1),
             _ if s.modifiers.space() != Some(Space::Global) => {
                 sources.extend([
-                    self.shared_address(&s.operands[0])?,
-                    self.shared_address(&s.operands[2])?,
+                    self.shared_address(s, &s.operands[0])?,
+                    self.shared_address(s, &s.operands[2])?,
                 ]);
                 (Opcode::Utmaldg, 1, 3)
             }
             operation => {
-                sources.push(self.shared_address(&s.operands[1])?);
+                sources.push(self.shared_address(s, &s.operands[1])?);
                 mods = operation.map_or(mods, |operation| mods.with(atom_op(operation)));
                 (if operation.is_some() { Opcode::Utmaredg } else { Opcode::Utmastg }, 0, 0)
             }

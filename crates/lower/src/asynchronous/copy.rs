@@ -15,7 +15,7 @@ const MAX_PENDING_GROUPS: u32 = 63;
 
 impl Lowerer<'_> {
     pub(super) fn copy(&mut self, s: Statement) -> Lowered {
-        let to = self.shared_address(&s.operands[0])?;
+        let to = self.shared_address(s, &s.operands[0])?;
         let mut from = self.generic_address(s, &s.operands[1])?;
         let size = self.word(&s.operands[2]).data;
         let mods = Mods::of(width(size, false))
@@ -65,8 +65,11 @@ impl Lowerer<'_> {
 
     pub(super) fn remote_store(&mut self, s: Statement) -> Lowered {
         let ty = s.modifiers.ty();
-        let parts =
-            [self.shared_address(&s.operands[0])?, self.shared_address(&s.operands[2])?, ZERO];
+        let parts = [
+            self.shared_address(s, &s.operands[0])?,
+            self.shared_address(s, &s.operands[2])?,
+            ZERO,
+        ];
         let bytes = ty.bytes() * s.modifiers.vector();
         if bytes > 16 {
             return Err(self.unsupported(s));

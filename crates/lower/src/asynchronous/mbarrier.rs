@@ -1,4 +1,4 @@
-//! The mbarrier instructions.
+//! The mbarrier instructions, on Hopper.
 //!
 //! An mbarrier's low word holds `FULL - count` from bit 1. Its high word holds `FULL - pending` from
 //! bit 11, and its phase in bit 31.
@@ -23,7 +23,7 @@ impl Lowerer<'_> {
         match s.opcode {
             Ptx::MbarrierInit => {
                 let (address, count) =
-                    (self.shared_address(&s.operands[0])?, self.word(&s.operands[1]));
+                    (self.shared_address(s, &s.operands[0])?, self.word(&s.operands[1]));
                 let room = self.b.sub(imm(FULL), count);
                 let [low, high] = [1, PENDING_SHIFT].map(|shift| self.b.shl(room, imm(shift)));
                 self.effect(Opcode::Fence, Mods::of(mods::Space::Shared), &[]);
@@ -34,7 +34,7 @@ impl Lowerer<'_> {
                 );
             }
             Ptx::MbarrierInval => {
-                let parts = self.shared_parts(&s.operands[0])?;
+                let parts = self.shared_parts(s, &s.operands[0])?;
                 self.effect(Opcode::SyncsInvalidate, Mods::NONE, &parts);
             }
             Ptx::MbarrierPendingCount => {
@@ -54,7 +54,7 @@ impl Lowerer<'_> {
     pub(super) fn arrive(&mut self, s: Statement) -> Lowered {
         let arrives = matches!(s.opcode, Ptx::MbarrierArrive | Ptx::MbarrierArriveDrop);
         let rest = &s.operands[usize::from(arrives)..];
-        let parts = self.shared_parts(&rest[0])?;
+        let parts = self.shared_parts(s, &rest[0])?;
         let count = rest.get(1).map(|count| self.word(count));
         let arrival = match s.opcode {
             Ptx::MbarrierExpectTx => Arrival::A0tr,
@@ -102,7 +102,7 @@ impl Lowerer<'_> {
     }
 
     fn test_phase(&mut self, s: Statement) -> Lowered {
-        let parts = self.shared_parts(&s.operands[1])?;
+        let parts = self.shared_parts(s, &s.operands[1])?;
         let [low, high] = self.source(&s.operands[2]);
         let phase = if s.modifiers.has(Flag::Parity) { self.b.shl(low, imm(31)) } else { high };
         let sources = with_data(parts, &[phase]);
@@ -134,9 +134,8 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    /// The machine takes one mbarrier for all the threads that run the instruction.
     fn arrive_after_copies(&mut self, s: Statement) -> Lowered {
-        let address = self.shared_address(&s.operands[0])?;
+        let address = self.shared_address(s, &s.operands[0])?;
         let counts_itself = !s.modifiers.has(Flag::NoInc);
         if counts_itself {
             self.effect(
@@ -145,16 +144,20 @@ impl Lowerer<'_> {
                 &[address, ZERO, ZERO, ZERO],
             );
         }
+        self.signal_after_copies(address, Mods::NONE.with_if(counts_itself, Transaction));
+        Ok(())
+    }
+
+    /// The machine takes one mbarrier for all the threads that run the instruction.
+    pub(super) fn signal_after_copies(&mut self, address: Operand, mods: Mods) {
         self.serving_each(|this| {
             let waiting = this.b.word(Opcode::Vote, Mods::of(VoteMode::Any), &[Operand::TRUE]);
             let leader = this.b.unary(Opcode::Flo, waiting);
             let chosen =
                 this.b.word(Opcode::Shfl, Mods::of(ShflMode::Idx), &[address, leader, imm(0x1f)]);
             let is_chosen = this.b.equal(address, chosen);
-            let mods = Mods::NONE.with_if(counts_itself, Transaction);
             this.effect(Opcode::Arrives, mods, &[is_chosen, ZERO, address, ZERO]);
             is_chosen
         });
-        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Copies that run beside the thread, and the mbarriers and groups by which it awaits them.
 
+mod ampere;
 mod bulk;
 mod copy;
 mod mbarrier;
@@ -16,6 +17,17 @@ impl Lowerer<'_> {
         use Ptx::*;
         match s.opcode {
             CpAsync => self.copy(s),
+            MbarrierInit
+            | MbarrierInval
+            | MbarrierArrive
+            | MbarrierArriveDrop
+            | MbarrierTestWait
+            | MbarrierPendingCount
+            | CpAsyncMbarrierArrive
+                if self.b.chip().is_before_hopper() =>
+            {
+                self.branching_around(|this| this.ampere_mbarrier(s))
+            }
             StAsync | RedAsync => self.remote_store(s),
             MbarrierExpectTx | MbarrierCompleteTx | MbarrierArrive | MbarrierArriveDrop
                 if !s.modifiers.has(ptx::Flag::NoComplete) =>

@@ -29,7 +29,7 @@ impl Lowerer<'_> {
             Ptx::TensormapCpFenceproxy => {
                 let (to, from) = (
                     self.generic_address(s, &s.operands[0])?,
-                    self.shared_address(&s.operands[1])?,
+                    self.shared_address(s, &s.operands[1])?,
                 );
                 self.effect(Opcode::Warpsync, Mods::NONE, &[imm(u32::MAX)]);
                 let lane = self.b.special(SpecialReg::LaneId);

@@ -9,6 +9,7 @@ use super::basic::MINUS_ZERO;
 use super::half::lanes;
 use super::math::{Math, Number, absolute, narrow};
 use super::{flushing, rounding};
+use crate::words::Words;
 
 pub(super) fn lower(b: &mut Builder, modifiers: Modifiers, srcs: &[Number]) -> Option<Number> {
     let (to, from) = (modifiers.ty(), modifiers.source_type());
@@ -90,17 +91,16 @@ fn to_integer(b: &mut Builder, modifiers: Modifiers, a: Number) -> Option<Number
 
 fn from_integer(b: &mut Builder, modifiers: Modifiers, a: Number) -> Option<Number> {
     let round = rounding(modifiers);
-    // `I2fp` runs at four times the rate of `I2f`, and at a fixed latency.
     let (source, mods) = match (modifiers.ty(), modifiers.source_type()) {
         (Type::F32, ty @ (Type::U32 | Type::S32)) if matches!(round, Round::Rn | Round::Rz) => {
             (a[0], Mods::of(formats(ty)?.1).with(round))
         }
-        (Type::F32, ty @ (Type::U8 | Type::U16)) => {
+        (Type::F32, ty @ (Type::U8 | Type::U16)) if b.chip().has(Opcode::I2fp) => {
             (mask(b, a[0], (1 << ty.bits()) - 1), Mods::of(SrcType::U32))
         }
         _ => return Some(emit(b, Opcode::I2f, conversion(modifiers)?, modifiers, a)),
     };
-    Some(narrow(b.word(Opcode::I2fp, mods, &[source])))
+    Some(narrow(b.to_single(mods, source)))
 }
 
 fn within_type(b: &mut Builder, modifiers: Modifiers, a: Number) -> Option<Number> {
@@ -120,7 +120,7 @@ fn within_type(b: &mut Builder, modifiers: Modifiers, a: Number) -> Option<Numbe
 
 fn between_floats(b: &mut Builder, modifiers: Modifiers, a: Number) -> Option<Number> {
     let (round, flush) = (rounding(modifiers), modifiers.has(Flag::Ftz));
-    let packs = matches!(round, Round::Rn | Round::Rz);
+    let packs = matches!(round, Round::Rn | Round::Rz) && b.chip().has(Opcode::F2fp);
     let mods = conversion(modifiers)?;
     Some(narrow(match (modifiers.ty(), modifiers.source_type()) {
         (Type::F32, Type::F64) => double_to_single(b, a, round, flush),
@@ -128,9 +128,7 @@ fn between_floats(b: &mut Builder, modifiers: Modifiers, a: Number) -> Option<Nu
             let a = flush_source(b, modifiers, a);
             return Some(emit(b, Opcode::F2f, mods.with(Round::Rn), modifiers, a));
         }
-        (Type::F32, Type::F16) => {
-            b.word(Opcode::Hadd2F32, Mods::NONE, &[MINUS_ZERO[0], lanes(Type::F16, a)])
-        }
+        (Type::F32, Type::F16) => b.widen_half(lanes(Type::F16, a)),
         (Type::F32, Type::Bf16) if flush => {
             b.word(Opcode::F2f, mods.with(Round::Rn).with(Ftz), &[a[0]])
         }

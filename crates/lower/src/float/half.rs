@@ -46,6 +46,11 @@ pub(super) fn lower(
         (Ptx::Add, &[x, y]) => (Opcode::Hadd2, [read(x), read(y)], fusable),
         (Ptx::Sub, &[x, y]) => (Opcode::Hadd2, [read(x), read(y).negated()], fusable),
         (Ptx::Mul, &[x, y]) => (Opcode::Hmul2, [read(x), read(y)], fusable),
+        // Before Hopper, bf16 has no addition.
+        (Ptx::Neg | Ptx::Abs, &[x]) if is_bfloat(ty) && b.chip().is_before_hopper() => {
+            let x = if inst.opcode == Ptx::Neg { read(x).negated() } else { read(x).absolute() };
+            return Some(b.word(Opcode::Hfma2, mods, &[minus_zero, Operand::ZERO, x]));
+        }
         (Ptx::Neg, &[x]) => (Opcode::Hadd2, [read(x).negated(), minus_zero], false),
         (Ptx::Abs, &[x]) => (Opcode::Hadd2, [read(x).absolute(), minus_zero], false),
         (Ptx::Fma, &[x, y, z]) => return Some(b.word(Opcode::Hfma2, mods, &[x, y, z].map(read))),

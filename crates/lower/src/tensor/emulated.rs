@@ -1,4 +1,4 @@
-//! The products that sm_90 has no instruction for, made of those that it has.
+//! The products that a chip has no instruction for, made of those that it has.
 //!
 //! A sum does not depend on the order of its terms, so the columns of A may be dealt out to several
 //! products in any way, as long as the rows of B are dealt out alike.
@@ -22,6 +22,19 @@ fn chain(b: &mut Builder, product: Product, factors: [[Fragment; 2]; 2]) -> Frag
 
 fn each(words: &[Operand], change: impl FnMut(Operand) -> Operand) -> Fragment {
     words.iter().copied().map(change).collect()
+}
+
+/// One product for each half of the depth.
+pub(super) fn in_two_steps(b: &mut Builder, product: Product) -> Fragment {
+    let [(a0, a1), (b0, b1)] = [product.a, product.b].map(|words| words.split_at(words.len() / 2));
+    let factors = [[a0.to_vec(), b0.to_vec()], [a1.to_vec(), b1.to_vec()]];
+    chain(b, Product { depth: product.depth / 2, ..product }, factors)
+}
+
+/// One product for each eight rows, where those have one word of A.
+pub(super) fn by_eight_rows(b: &mut Builder, product: Product) -> Fragment {
+    let parts = product.a.chunks(1).zip(product.c.chunks(2));
+    parts.flat_map(|(a, c)| Product { rows: 8, a, c, ..product }.compute(b)).collect()
 }
 
 pub(super) fn of_differing_bits(b: &mut Builder, product: Product) -> Fragment {
@@ -124,14 +137,11 @@ fn densified(b: &mut Builder, product: Product, metadata: Operand, half: usize) 
 }
 
 pub(super) fn to_single(b: &mut Builder, word: Operand, half: Swizzle) -> Operand {
-    b.word(Opcode::Hadd2F32, Mods::NONE, &[ZERO.negated(), word.swizzled(half)])
+    b.widen_half(word.swizzled(half))
 }
 
 pub(super) fn to_halves(b: &mut Builder, singles: &[Operand]) -> Fragment {
-    singles
-        .chunks(2)
-        .map(|pair| b.word(Opcode::F2fp, Mods::of(DstType::F16), &[pair[1], pair[0]]))
-        .collect()
+    singles.chunks(2).map(|pair| b.to_half_pair(pair[1], pair[0])).collect()
 }
 
 /// `mma.m8n8k4` on halves: four products at once, each on lanes `4i..4i + 4` and the same plus 16.

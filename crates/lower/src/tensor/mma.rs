@@ -2,8 +2,8 @@
 
 use ir::{Builder, Operand};
 use ptx::{Flag, Matrix, Modifiers, Operation, Rounding, Type};
-use sass::mods::{DstType, MmaShape, Round, Sat, SecondType, Sparse, SrcType};
-use sass::{Mods, Opcode};
+use sass::mods::{DstType, MmaShape, Nibbles, Round, Sat, SecondType, Sparse, SrcType, Xor};
+use sass::{Chip, Mods, Opcode};
 
 use super::{Fragment, element_words, emulated};
 use crate::lowerer::{Lowerer, Statement};
@@ -47,15 +47,20 @@ impl<'a> Product<'a> {
     }
 
     pub fn compute(self, b: &mut Builder) -> Fragment {
+        let (chip, is_dense) = (b.chip(), self.sparsity.is_none());
         match self.factors[0] {
-            Type::E4m3 | Type::E5m2 => emulated::of_fp8(b, self),
-            Type::U4 | Type::S4 => emulated::of_nibbles(b, self),
-            Type::B1 if self.is_xor => emulated::of_differing_bits(b, self),
+            Type::E4m3 | Type::E5m2 if !chip.has(Opcode::Qmma) => emulated::of_fp8(b, self),
+            Type::U4 | Type::S4 if !(chip.is_before_hopper() && is_dense) => {
+                emulated::of_nibbles(b, self)
+            }
+            Type::B1 if self.is_xor && !chip.is_before_hopper() => {
+                emulated::of_differing_bits(b, self)
+            }
             // The machine has this shape too, but it needs sixteen aligned registers and is no faster.
-            Type::F64 if self.depth == 16 => {
-                let ((a0, a1), (b0, b1)) = (self.a.split_at(8), self.b.split_at(4));
-                let c = &Product { depth: 8, a: a0, b: b0, ..self }.compute(b);
-                Product { depth: 8, a: a1, b: b1, c, ..self }.compute(b)
+            Type::F64 if self.depth == 16 => emulated::in_two_steps(b, self),
+            Type::F16 if chip == Chip::Sm75 && self.depth == 16 => emulated::in_two_steps(b, self),
+            Type::U8 | Type::S8 if chip == Chip::Sm75 && self.rows == 16 => {
+                emulated::by_eight_rows(b, self)
             }
             _ => {
                 let result: Fragment = self.c.iter().map(|_| b.gpr()).collect();
@@ -73,7 +78,8 @@ impl<'a> Product<'a> {
         let mods = Mods::of(*shape.expect("the parser admits only the machine's shapes"))
             .with_if(self.sparsity.is_some(), Sparse);
         match self.factors[0] {
-            Type::B1 => (Opcode::Bmma, mods),
+            Type::B1 => (Opcode::Bmma, mods.with_if(self.is_xor, Xor)),
+            Type::E4m3 | Type::E5m2 => (Opcode::Qmma, with_types(mods, self.factors, self.sum)),
             Type::F64 => {
                 let round = match self.rounding {
                     Some(Rounding::Rz) => Round::Rz,
@@ -83,10 +89,10 @@ impl<'a> Product<'a> {
                 };
                 (Opcode::Dmma, mods.with(round))
             }
-            Type::U8 | Type::S8 => (
-                Opcode::Imma,
-                with_types(mods, self.factors, self.sum).with_if(self.saturates, Sat),
-            ),
+            ty @ (Type::U8 | Type::S8 | Type::U4 | Type::S4) => {
+                let mods = with_types(mods, self.factors, self.sum).with_if(self.saturates, Sat);
+                (Opcode::Imma, mods.with_if(ty.bits() == 4, Nibbles))
+            }
             _ => (Opcode::Hmma, with_types(mods, self.factors, self.sum)),
         }
     }
@@ -100,12 +106,12 @@ pub(super) fn with_types(mods: Mods, [a, b]: [Type; 2], sum: Type) -> Mods {
         Type::Tf32 => SrcType::Tf32,
         Type::E4m3 => SrcType::E4m3,
         Type::E5m2 => SrcType::E5m2,
-        Type::U8 => SrcType::U8,
-        Type::S8 => SrcType::S8,
+        Type::U8 | Type::U4 => SrcType::U8,
+        Type::S8 | Type::S4 => SrcType::S8,
         _ => return mods,
     });
     match b {
-        Type::S8 => mods.with(SecondType::S8),
+        Type::S8 | Type::S4 => mods.with(SecondType::S8),
         Type::E4m3 => mods.with(SecondType::E4m3),
         Type::E5m2 => mods.with(SecondType::E5m2),
         _ => mods,

@@ -42,11 +42,11 @@ impl Lowerer<'_> {
         let mods =
             Mods::of(width(4 * count, false)).with_if(s.modifiers.has(Flag::Trans), Transpose);
         if s.opcode == Ptx::Stmatrix {
-            let parts = self.shared_parts(&s.operands[0])?;
+            let parts = self.shared_parts(s, &s.operands[0])?;
             let words = self.fragment(&s.operands[1], 1);
             self.effect(Opcode::Stsm, mods, &with_data(parts, &words));
         } else {
-            let parts = self.shared_parts(&s.operands[1])?;
+            let parts = self.shared_parts(s, &s.operands[1])?;
             let words = self.fresh_fragment(count as usize);
             self.b.emit(Opcode::Ldsm, mods, &words, &parts);
             self.write_fragment(&s.operands[0], &words, 1);

@@ -1,4 +1,8 @@
-//! What the hardware and the driver fix on sm_90: limits, constant banks and the layout of bank 0.
+//! What the hardware and the driver fix: limits, constant banks and the layout of bank 0.
+//!
+//! What differs between the chips that code is made for is in [`Platform`].
+
+use crate::Chip;
 
 /// The size of every instruction.
 pub const INSTRUCTION_BYTES: u32 = 16;
@@ -13,8 +17,6 @@ pub const REGISTER_GRANULE: u32 = 8;
 /// The 32-bit registers of one multiprocessor.
 pub const REGISTERS_PER_SM: u32 = 65_536;
 pub const MAX_THREADS_PER_BLOCK: u32 = 1024;
-pub const MAX_THREADS_PER_SM: u32 = 2048;
-pub const MAX_BLOCKS_PER_SM: u32 = 32;
 /// UR0 to UR62.
 pub const UNIFORM_REGISTERS: u8 = 63;
 /// ptxas leaves the uniform registers below this one alone.
@@ -44,7 +46,7 @@ pub const fn is_preserved(register: u8) -> bool {
     matches!(register, 2 | 16..32) || register >= 32 && register & 4 != 0
 }
 
-/// Whether the driver supplies this function. Those overwrite no register past the arguments'.
+/// Whether the driver supplies this function.
 pub fn is_driver_function(name: &str) -> bool {
     let graph_functions = [
         "Launch",
@@ -59,14 +61,12 @@ pub fn is_driver_function(name: &str) -> bool {
         || name.strip_prefix("cudaGraph").is_some_and(|rest| graph_functions.contains(&rest))
 }
 
-/// Shared variables start after this many bytes.
+/// On Hopper, shared variables start after this many bytes.
 pub const RESERVED_SHARED_BYTES: u32 = 0x400;
 /// A shared address holds the block's rank in its cluster from this bit up.
 pub const SHARED_RANK_SHIFT: u32 = 24;
 /// The most shared memory that a kernel may declare statically.
 pub const MAX_STATIC_SHARED_BYTES: u32 = 48 * 1024;
-/// The shared memory of one multiprocessor.
-pub const SHARED_BYTES_PER_SM: u32 = 228 * 1024;
 pub const MAX_PARAMETER_BYTES: u32 = 32_764;
 
 /// The bank of launch values and kernel parameters.
@@ -91,13 +91,9 @@ pub const STACK_POINTER: u16 = 0x28;
 pub const DYNAMIC_SHARED_SIZE: u16 = 0x2c;
 /// In bank 0: the 64-bit `%gridid`.
 pub const GRID_ID: u16 = 0x30;
-/// In bank 0: `%envreg0` to `%envreg31`.
-pub const ENV_REGISTERS: u16 = 0x40;
-/// In bank 0: the 64-bit generic address of [`USER_BANK`].
-pub const CONSTANT_BASE: u16 = 0xd0;
 /// In bank 0: `%nsmid`.
 pub const NSMID: u16 = 0x10c;
-/// In bank 0: what `SR_SMEMSZ` counts beyond `%total_smem_size`.
+/// In bank 0, after Turing: what `SR_SMEMSZ` counts beyond `%total_smem_size`.
 pub const RESERVED_SHARED_SIZE: u16 = 0x114;
 /// In bank 0: the limit of `%aggr_smem_size`.
 pub const MOST_SHARED_SIZE: u16 = 0x13c;
@@ -111,33 +107,96 @@ pub const CLUSTER_RECIPROCALS: u16 = 0x150;
 pub const NCLUSTERID: u16 = 0x15c;
 /// In bank 0: `%cluster_nctarank`.
 pub const CLUSTER_NCTARANK: u16 = 0x188;
-/// In bank 0: the 64-bit `%current_graph_exec`.
-pub const CURRENT_GRAPH_EXEC: u16 = 0x190;
 /// In bank 0: the 64-bit generic address of the parameters.
 pub const PARAMETER_ADDRESS: u16 = 0x198;
 /// In bank 0: the 64-bit generic address at which the parameters end.
 pub const PARAMETER_END: u16 = 0x1a0;
-/// In bank 0: the 64-bit descriptor that global and generic accesses name.
+/// In Hopper's bank 0: the 64-bit descriptor that global and generic accesses name.
 pub const GLOBAL_DESCRIPTOR: u16 = 0x208;
-/// In bank 0: the kernel's parameters. Their alignment counts from the start of the bank.
+/// In Hopper's bank 0: the kernel's parameters.
 pub const PARAMETER_BASE: u16 = 0x210;
 
-/// What differs before Hopper, where bank 0 has no clusters and shared memory starts at 0.
+/// What bank 0 has before Hopper, in place of the clusters' values and the parameters' addresses.
 pub mod before_hopper {
-    /// In bank 0: the 64-bit generic address of shared memory.
+    /// The 64-bit generic address of shared memory.
     pub const SHARED_BASE: u16 = 0x18;
-    /// In bank 0: the 64-bit generic address of the bank itself.
+    /// The 64-bit generic address of the bank itself.
     pub const DRIVER_BANK_BASE: u16 = 0x40;
-    pub const CONSTANT_BASE: u16 = 0x50;
-    pub const ENV_REGISTERS: u16 = 0x88;
-    /// Turing has no descriptors.
-    pub const GLOBAL_DESCRIPTOR: u16 = 0x118;
-    pub const TURING_GRAPH_EXEC: u16 = 0x120;
-    pub const CURRENT_GRAPH_EXEC: u16 = 0x130;
-    /// In bank 0: the size of the bank.
-    pub const BANK_SIZE: u16 = 0x12c;
-    pub const TURING_BANK_SIZE: u16 = 0x114;
-    pub const PARAMETER_BASE: u16 = 0x160;
-    /// More than this, and ptxas puts the parameters elsewhere.
-    pub const MAX_PARAMETER_BYTES: u32 = 4096;
+}
+
+/// The facts that differ between chips.
+#[derive(Clone, Copy, Debug)]
+pub struct Platform {
+    pub threads_per_sm: u32,
+    pub blocks_per_sm: u32,
+    pub shared_bytes_per_sm: u32,
+    /// The shared memory that the system takes from each block.
+    pub reserved_shared_bytes: u32,
+    /// Whether the driver's functions overwrite no register past the arguments'.
+    pub has_gentle_driver_calls: bool,
+    /// In bank 0: `%envreg0` to `%envreg31`.
+    pub env_registers: u16,
+    /// In bank 0: the 64-bit generic address of [`USER_BANK`].
+    pub constant_base: u16,
+    /// In bank 0: the 64-bit `%current_graph_exec`.
+    pub current_graph_exec: u16,
+    /// In bank 0: the 64-bit descriptor that global and generic accesses name, if they do.
+    pub global_descriptor: Option<u16>,
+    /// In bank 0, before Hopper: the size of the bank.
+    pub bank_size: Option<u16>,
+}
+
+impl Platform {
+    /// The most shared memory that one block can have.
+    pub const fn most_shared_bytes(&self) -> u32 {
+        self.shared_bytes_per_sm - self.reserved_shared_bytes
+    }
+}
+
+const HOPPER: Platform = Platform {
+    threads_per_sm: 2048,
+    blocks_per_sm: 32,
+    shared_bytes_per_sm: 228 << 10,
+    reserved_shared_bytes: RESERVED_SHARED_BYTES,
+    has_gentle_driver_calls: true,
+    env_registers: 0x40,
+    constant_base: 0xd0,
+    current_graph_exec: 0x190,
+    global_descriptor: Some(GLOBAL_DESCRIPTOR),
+    bank_size: None,
+};
+const SM_80: Platform = Platform {
+    shared_bytes_per_sm: 164 << 10,
+    env_registers: 0x88,
+    constant_base: 0x50,
+    current_graph_exec: 0x130,
+    global_descriptor: Some(0x118),
+    bank_size: Some(0x12c),
+    ..HOPPER
+};
+const SM_86: Platform =
+    Platform { threads_per_sm: 1536, blocks_per_sm: 16, shared_bytes_per_sm: 100 << 10, ..SM_80 };
+const SM_89: Platform = Platform { blocks_per_sm: 24, ..SM_86 };
+const TURING: Platform = Platform {
+    threads_per_sm: 1024,
+    shared_bytes_per_sm: 64 << 10,
+    reserved_shared_bytes: 0,
+    has_gentle_driver_calls: false,
+    current_graph_exec: 0x120,
+    global_descriptor: None,
+    bank_size: Some(0x114),
+    ..SM_86
+};
+
+impl Chip {
+    /// Blackwell, for which no code is made, gets Hopper's.
+    pub const fn platform(self) -> &'static Platform {
+        match self {
+            Self::Sm75 => &TURING,
+            Self::Sm80 => &SM_80,
+            Self::Sm86 => &SM_86,
+            Self::Sm89 => &SM_89,
+            Self::Sm90 | Self::Sm100 | Self::Sm120 => &HOPPER,
+        }
+    }
 }

@@ -26,4 +26,5 @@ pub use number::push_hex_digits;
 pub use parse::parse;
 pub use print::{Decoded, print};
 pub use scanner::Labels;
+pub(crate) use table::has_opcode;
 pub use template::Template;

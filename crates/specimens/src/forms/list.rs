@@ -150,9 +150,9 @@ impl Form {
         }
     }
 
-    fn is_legal(&self) -> bool {
+    pub fn is_legal_on(&self, sm: u32) -> bool {
         let case = Case::new(self, vec![Mode::Register; self.sources.len()]);
-        ptx::parse(format!("{HEADER}{}", case.kernel("k")).as_bytes()).is_ok()
+        crate::suits(&format!("{HEADER}{}", case.kernel("k")), sm)
     }
 }
 
@@ -171,7 +171,9 @@ pub fn all_forms() -> Vec<Form> {
                 names.iter().rev().fold(line.to_owned(), |p, (name, list)| p.replace(name, list));
             let texts = expand(&pattern).into_iter().filter(|text| seen.insert(text.clone()));
             let before = forms.len();
-            forms.extend(texts.map(|text| Form::parse(section, text)).filter(Form::is_legal));
+            forms.extend(
+                texts.map(|text| Form::parse(section, text)).filter(|form| form.is_legal_on(90)),
+            );
             assert!(forms.len() > before, "nothing in this line of forms.txt is legal: {line}");
         }
     }

@@ -243,7 +243,7 @@ impl Generator {
     pub(super) fn compute(&mut self, class: Class, destination: &str, depth: u32, guard: &str) {
         let tables = templates::producing(class, self.mix.floats);
         let table = self.pick(&tables);
-        let template = self.pick(table);
+        let template = self.pick_template(table);
         self.expand(template, destination, class, depth, guard);
     }
 

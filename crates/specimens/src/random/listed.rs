@@ -104,6 +104,7 @@ impl Generator {
             let needs_cell = matches!(form.memory, Some(Memory { place: Place::Cell { .. }, .. }));
             if (has_all_threads || !needs_all_threads(form))
                 && (self.scope.has_private_memory || !needs_cell)
+                && (self.sm >= 90 || form.is_legal_on(self.sm))
             {
                 return (index, form);
             }

@@ -41,8 +41,13 @@ pub fn initial_buffer() -> Vec<u8> {
     bytes
 }
 
-/// The kernel of a seed.
+/// The kernel of a seed, for Hopper.
 pub fn generate(seed: u64) -> Program {
+    generate_for(seed, 90)
+}
+
+/// The kernel of a seed, with only what the chip `sm` has.
+pub fn generate_for(seed: u64, sm: u32) -> Program {
     let mut rng = fastrand::Rng::with_seed(seed);
     // Each kernel leaves out some features, which lets the others meet more densely.
     let mut weight = |most| if rng.u32(0..4) == 0 { 0 } else { rng.u32(1..=most) };
@@ -59,7 +64,7 @@ pub fn generate(seed: u64) -> Program {
         depth: [5, 5, 5, 22][weight(3) as usize],
     };
     let (program, scope) = (Program::default(), Scope::default());
-    let mut generator = Generator { seed, rng, mix, program, scope, callees: Vec::new() };
+    let mut generator = Generator { seed, sm, rng, mix, program, scope, callees: Vec::new() };
     generator.module();
     generator.program
 }
@@ -99,6 +104,7 @@ struct Scope {
 struct Generator {
     /// Goes into the names of device functions, so that kernels can share a module.
     seed: u64,
+    sm: u32,
     rng: fastrand::Rng,
     mix: Mix,
     program: Program,
@@ -106,6 +112,17 @@ struct Generator {
     /// The device functions written so far.
     callees: Vec<calls::Callee>,
 }
+
+/// What shows that a template needs a later chip than Turing, and which.
+const LATE_WORDS: [(&str, u32); 7] = [
+    ("$16x2", 90),
+    (".NaN", 80),
+    (".relu", 80),
+    ("f16x2.f32", 80),
+    ("bf16", 80),
+    ("redux", 80),
+    ("max}.f16", 80),
+];
 
 type Writer = fn(&mut Generator, &Region);
 
@@ -125,6 +142,17 @@ impl Generator {
 
     fn pick<T: Copy>(&mut self, items: &[T]) -> T {
         items[self.below(items.len() as u32) as usize]
+    }
+
+    /// One of the templates that the chip has the instructions for.
+    fn pick_template(&mut self, templates: &[&'static str]) -> &'static str {
+        loop {
+            let template = self.pick(templates);
+            if LATE_WORDS.iter().all(|&(word, since)| since <= self.sm || !template.contains(word))
+            {
+                return template;
+            }
+        }
     }
 
     fn line(&mut self, text: impl Into<String>) {
@@ -147,7 +175,7 @@ impl Generator {
     }
 
     fn module(&mut self) {
-        for line in [".version 8.6", ".target sm_90", ".address_size 64"] {
+        for line in [".version 8.6", &format!(".target sm_{}", self.sm), ".address_size 64"] {
             self.line(line);
         }
         self.declare_memory();
@@ -273,6 +301,7 @@ impl Generator {
         self.scope.statements_left = self.scope.statements_left.saturating_sub(1);
         let Mix { control, listed, memory, warp, calls, tensor, depth, .. } = self.mix;
         let is_complete = region.is_uniform && !self.scope.may_exit;
+        let can_copy = self.scope.has_private_memory && self.sm >= 80;
         let kinds: [(u32, Writer); 12] = [
             (12, Self::assignment),
             (listed, Self::listed_form),
@@ -285,7 +314,7 @@ impl Generator {
             (memory, |g, _| g.access()),
             (if region.mask.is_some() { warp } else { 0 }, Self::collective),
             (if is_complete { tensor } else { 0 }, |g, _| g.matrix_operation()),
-            (if self.scope.has_private_memory { tensor / 2 } else { 0 }, Self::asynchronous_copy),
+            (if can_copy { tensor / 2 } else { 0 }, Self::asynchronous_copy),
             (if self.callees.is_empty() { 0 } else { calls }, Self::call),
         ];
         let mut draw = self.below(kinds.iter().map(|kind| kind.0).sum());

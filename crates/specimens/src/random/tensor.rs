@@ -14,6 +14,12 @@ const PRODUCTS: &[(&str, [usize; 3])] = &[
     ("m16n8k256.row.col.s32.b1.b1.s32.{and|xor}.popc", [4, 4, 2]),
 ];
 
+const TURING_PRODUCTS: &[(&str, [usize; 3])] = &[
+    PRODUCTS[0],
+    ("m8n8k32.row.col.s32.{s4|u4}.{s4|u4}.s32", [2, 1, 1]),
+    ("m8n8k128.row.col.s32.b1.b1.s32.xor.popc", [2, 1, 1]),
+];
+
 const COPIES: &[&str] = &[
     "cp.async.ca.shared.global [%shared+{0..7*4}], [%out+{0..31*4}], 4",
     "cp.async.{ca|cg}.shared.global [%shared+{0|16}], [%out+{0..7*16}], 16, {!}{p}",
@@ -41,7 +47,8 @@ impl Generator {
 
     /// For where all threads of the block come, and none has exited.
     pub(super) fn matrix_operation(&mut self) {
-        let (product, [count, a, b]) = self.pick(PRODUCTS);
+        let (product, [count, a, b]) =
+            self.pick(if self.sm < 80 { TURING_PRODUCTS } else { PRODUCTS });
         let results = self.fragment(count);
         let (d, first) = (vector(&results), &results[0]);
         let row = "and.b32 {1r}, {r}, 0xf0; mov.u32 {2r}, board; add.u32 {3r}, {1r}, {2r}";
@@ -72,17 +79,29 @@ impl Generator {
             return self.emit("cp.async.{wait_all|wait_group 0}");
         }
         let (gate, again) = (self.temporary(Class::Word), self.label());
+        let (start, tests) = if self.sm >= 90 {
+            let start = format!(
+                "fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [{gate}], 16; \
+                 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes \
+                 [%shared+{{0|16}}], [%out+{{0..7*16}}], 16, [{gate}]"
+            );
+            (start, "{test|try}")
+        } else {
+            let arrival = self.pick(&[
+                ".noinc.shared.b64 [G]",
+                ".shared.b64 [G]; mbarrier.arrive.shared.b64 _, [G]",
+            ]);
+            let arrival = arrival.replace('G', &gate);
+            (format!("{}; cp.async.mbarrier.arrive{arrival}", COPIES[0]), "test")
+        };
         self.emit(&format!(
             "mov.u32 {{1r}}, gates; mad.lo.s32 {gate}, %me, 8, {{1r}}; \
-             mbarrier.init.shared.b64 [{gate}], 1; fence.proxy.async; \
-             mbarrier.arrive.expect_tx.shared.b64 _, [{gate}], 16; \
-             cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes \
-             [%shared+{{0|16}}], [%out+{{0..7*16}}], 16, [{gate}]"
+             mbarrier.init.shared.b64 [{gate}], 1; {start}"
         ));
         self.removable(|g| g.assignment(region));
         self.place(&again);
         self.emit(&format!(
-            "mbarrier.{{test|try}}_wait.parity.shared.b64 {{1p}}, [{gate}], 0; @!{{1p}} bra {again}; \
+            "mbarrier.{tests}_wait.parity.shared.b64 {{1p}}, [{gate}], 0; @!{{1p}} bra {again}; \
              mbarrier.inval.shared.b64 [{gate}]"
         ));
     }

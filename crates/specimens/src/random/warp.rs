@@ -40,7 +40,7 @@ impl Generator {
             2 if is_complete => self.pick(BARRIERS).to_owned(),
             0 if region.is_uniform => "{bar|barrier}.sync 0; add.s32 {=}, {r}, 1".to_owned(),
             3..=5 if is_complete => self.pick(ALL_LANES).to_owned(),
-            _ => self.pick(ANY_LANES).to_owned(),
+            _ => self.pick_template(ANY_LANES).to_owned(),
         };
         self.emit(&template.replace('M', mask).replace("{=}", &result));
         self.fold(Class::Word, &result);

@@ -9,3 +9,6 @@ pub use crate::linking::{Details, Dialect, link_as};
 
 pub const VERSION: &str =
     concat!(env!("CARGO_PKG_VERSION"), " (build ", env!("WARPSMITH_BUILD"), ")");
+
+/// The targets that code is made for, as messages list them.
+pub const TARGETS: &str = "sm_75, sm_80, sm_86, sm_89, sm_90 and sm_90a";

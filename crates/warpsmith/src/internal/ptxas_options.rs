@@ -68,7 +68,7 @@ macro_rules! add {
 }
 
 const TABLE: &[Spec<Action>] = table! {
-    "gpu-name" "arch" "NAME" "Generate code for 'sm_90' or 'sm_90a'. With compute_XX, only check the input."
+    "gpu-name" "arch" "NAME" "Generate code for sm_75, sm_80, sm_86, sm_89, sm_90 or sm_90a. With compute_XX, only check the input."
         => Value(set_arch);
     "output-file" "o" "FILE" "Where to write the cubin; elf.o by default."
         => set!(output = |path| Ok::<_, String>(PathBuf::from(path)));
@@ -216,8 +216,9 @@ fn set_arch(request: &mut Request, value: &OsStr) -> Result<(), String> {
     request.check_only = name.starts_with("compute_");
     let arch = Arch::from_name(&name).filter(|arch| request.check_only || arch.is_supported());
     // XLA takes these words to mean that another compiler is needed.
-    let refusal =
-        || undefined(value, "gpu-name") + "\n      = warpsmith generates code for sm_90 and sm_90a";
+    let refusal = || {
+        undefined(value, "gpu-name") + "\n      = warpsmith generates code for " + super::TARGETS
+    };
     request.options.arch = arch.ok_or_else(refusal)?;
     Ok(())
 }

@@ -23,7 +23,7 @@ use crate::sm90::form::{Number, Span, Swizzles, alu, form, suffix};
 
 /// Ampere and Ada name a descriptor only when it is not the default one.
 const POLICY: Field = flag!(101: Policy, "");
-const TURING_ORDER: Field = field!(77:
+pub(super) const TURING_ORDER: Field = field!(77:
     [Order::Weak] 7 ".SYS", [Order::Constant] 3 ".CONSTANT.SYS",
     [Order::Strong, Scope::Cta] 8 ".STRONG.CTA", [Order::Strong, Scope::Sm] 9 ".STRONG.SM",
     [Order::Strong, Scope::Gpu] 10 ".STRONG.GPU", [Order::Strong, Scope::Sys] 11 ".STRONG.SYS",
@@ -228,6 +228,9 @@ pub(super) const FORMS: &[Form] = &[
     shared_atomic(0x38d).mods(&[COMPARING_OP, SHARED_TYPE, STRIDE]).syntax("d0 [] s3 s4")
         .operands(&[OLD], &[BASE, NO_UREG, OFFSET, DATA, NEW]),
     shared_atomic(0xf8c).since(Sm80).fixed(91, 1).mods(&[field!(87: [Op::PopcInc] 10 ".POPC.INC.32"), STRIDE])
+        .syntax("d0 []").operands(&[OLD], &[BASE, ureg(64), OFFSET]),
+    form(Atoms, 0xf8c).since(Sm80).fixed(91, 1).fixed(73, 2)
+        .mods(&[field!(87: [Op::Arrive, Type::U64] 9 ".ARRIVE.64"), STRIDE])
         .syntax("d0 []").operands(&[OLD], &[BASE, ureg(64), OFFSET]),
     form(Qspc, 0x3aa).mods(&[E, SPACE]).syntax("d0 d1 []").operands(QUERIED, &[BASE64, NO_UREG, OFFSET]),
     form(Qspc, 0x9aa).only(Sm75).fixed(91, 1).mods(&[E, SPACE, undescribed(90)]).syntax("d0 d1 []")

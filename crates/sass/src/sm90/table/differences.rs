@@ -9,7 +9,7 @@ use crate::mods::{
 use crate::{Instruction, Mods, Operand, OperandKind, URZ};
 
 /// Whether the opcode exists on `chip`, as far as the table knows.
-pub(super) fn has_opcode(chip: Chip, opcode: Opcode) -> bool {
+pub(crate) fn has_opcode(chip: Chip, opcode: Opcode) -> bool {
     let chips = match opcode {
         Hmma884 => Sm75..=Sm75,
         Imnmx | Uldc | Bmma => Sm75..=Sm90,
@@ -25,7 +25,8 @@ pub(super) fn has_opcode(chip: Chip, opcode: Opcode) -> bool {
         | Endcollective | UcgabarArv | UcgabarWait | Preexit | Acqbulk | Usetshmsz => Sm90..=Sm120,
         Hgmma | Qgmma | Igmma | Bgmma | WarpgroupArrive | WarpgroupDepbar | Ulepc => Sm90..=Sm90,
         // The other chips have these in layouts that the table lacks.
-        Tex | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured | Suatom | Ldgmc => Sm90..=Sm90,
+        Tex | Tld | Tld4 | Txd | Txq | Suld | Sust | Sured => Sm75..=Sm90,
+        Suatom | Ldgmc => Sm90..=Sm90,
         _ => Sm75..=Sm120,
     };
     chips.contains(&chip)
@@ -48,7 +49,7 @@ fn takes_modifiers(chip: Chip, opcode: Opcode, mods: Mods) -> bool {
         F2f if has_bf16 && mods.has(SrcType::F32) => chip >= Sm80,
         F2f | F2i | I2f | Frnd if has_bf16 => chip >= Sm90,
         Ldg | Ld if mods.has(Prefetch::B256) => chip >= Sm80,
-        Atomg | Atom | Red if mods.has(Order::Mmio) => chip >= Sm80,
+        Atomg | Atom | Red | Sured if mods.has(Order::Mmio) => chip >= Sm80,
         Cctl if mods.get::<CacheOp>() as u8 > CacheOp::Reset as u8 => chip >= Sm80,
         Qspc if mods.has(Space::Cluster) => chip >= Sm90,
         Warpsync if mods.has(Exclusive) => chip >= Sm80,

@@ -22,6 +22,7 @@ mod texture;
 use super::form::{Field, Form, Place, Slot, field, flag, slot};
 use crate::mods::{BoolOp, Ftz, Relu, Round, Sat};
 use crate::{Chip, Opcode, Operand};
+pub(crate) use differences::has_opcode;
 pub(super) use differences::takes;
 
 const PARTS: [&[Form]; 8] = [
@@ -57,7 +58,7 @@ const fn by_opcode(parts: &[&'static [Form]]) -> ByOpcode {
 }
 
 static HOPPER: ByOpcode = by_opcode(&PARTS);
-static BEFORE_HOPPER: ByOpcode = by_opcode(&[before_hopper::FORMS]);
+static BEFORE_HOPPER: ByOpcode = by_opcode(&[before_hopper::FORMS, texture::BEFORE_HOPPER]);
 static BLACKWELL: ByOpcode = by_opcode(&[blackwell::FORMS]);
 
 #[inline]

@@ -1,13 +1,21 @@
 //! Textures and surfaces. Each names its header by uniform registers and a small index.
+//!
+//! Before Hopper the handle is a word of a constant bank or, with `Bindless`, one more source word:
+//! the first for `Txd` and `Txq`, the one after the coordinates for the other textures, and the last
+//! for a surface.
 
-use super::memory::{EVICTION, INTEGER_OP, ORDER, REDUCING_OP, WIDTH, legal_atomic, writable};
+use super::before_hopper::TURING_ORDER;
+use super::memory::{
+    DATA, EVICTION, INTEGER_OP, ORDER, REDUCING_OP, STORED, WIDTH, legal_atomic, writable,
+};
 use super::*;
+use crate::Chip::{Sm75, Sm80};
 use crate::Mods;
 use crate::Opcode::*;
 use crate::mods::{
-    AtomType as Type, Border, ByFormat, ByteAddress, Channel, ClampCoordinates, Components,
-    DepthCompare, DstType, Formatted, Geometry, Level, Multisample, NoDependents, TexelOffset,
-    TextureQuery, Width,
+    AtomType as Type, Bindless, Border, ByFormat, ByteAddress, Channel, ClampCoordinates,
+    Components, DepthCompare, DstType, Formatted, Geometry, Level, Multisample, NoDependents,
+    Scattered, TexelOffset, TextureQuery, Width,
 };
 use crate::sm90::form::{Span, form, suffix};
 
@@ -25,10 +33,27 @@ fn coordinates(mods: Mods) -> u8 {
     mods.get::<Geometry>().coordinates()
 }
 
-fn parameters(mods: Mods) -> u8 {
+fn handle(mods: Mods) -> u8 {
+    mods.has(Bindless).into()
+}
+
+/// The words of the two sources of `Tex`, `Tld` and `Tld4`.
+fn sampled_words(mods: Mods) -> [u8; 2] {
     let has_level = matches!(mods.get(), Level::Bias | Level::Given);
     let flags = [has_level, mods.has(TexelOffset), mods.has(DepthCompare), mods.has(Multisample)];
-    flags.into_iter().map(u8::from).sum::<u8>().max(1)
+    let (first, second) =
+        (coordinates(mods), flags.into_iter().map(u8::from).sum::<u8>() + handle(mods));
+    if mods.has(Scattered) {
+        [(first + second).div_ceil(2), (first + second) / 2]
+    } else {
+        [first, second]
+    }
+}
+
+/// An offset shares the word of an array's index.
+fn graded_words(mods: Mods) -> u8 {
+    let has_offset = mods.has(TexelOffset) && matches!(mods.get(), Geometry::D1 | Geometry::D2);
+    handle(mods) + coordinates(mods) + u8::from(has_offset)
 }
 
 fn gradients(mods: Mods) -> u8 {
@@ -41,10 +66,15 @@ const SECOND: Slot = reg(64)
 const RESULTS: &[Slot] = &[FIRST, SECOND, QUIET_P];
 const SOURCE: Slot = slot(Place::NonzeroReg(24));
 const COORDINATES: Slot = SOURCE.span(Span::Of(coordinates));
-const PARAMETERS: Slot = reg(32).span(Span::Of(parameters)).or(Operand::RZ).quiet();
+const POSITION: Slot = SOURCE.span(Span::Of(|mods| sampled_words(mods)[0]));
+const PARAMETERS: Slot =
+    reg(32).span(Span::Of(|mods| sampled_words(mods)[1].max(1))).or(Operand::RZ).quiet();
+const GRADED: Slot = SOURCE.span(Span::Of(graded_words));
+const GRADIENTS: Slot = reg(32).span(Span::Of(gradients));
+const QUERIED: Slot = reg(24).span(Span::Of(|mods| 1 + handle(mods)));
 const HEADER: Slot = slot(Place::NonzeroUReg(40));
 const INDEX: Slot = unsigned(46, 8);
-const SAMPLED: &[Slot] = &[COORDINATES, PARAMETERS, HEADER.pair(), INDEX];
+const SAMPLED: &[Slot] = &[POSITION, PARAMETERS, HEADER.pair(), INDEX];
 
 const HALVES: Field = flag!(79: DstType::F16, ".F16.RN");
 const AOFFI: Field = flag!(76: TexelOffset, ".AOFFI");
@@ -83,8 +113,8 @@ const RAW: Field = field!(72: [] 0 ".D", [ByteAddress] 1 ".D.BA");
 const FORMATTED: Field = suffix!(".P", Formatted);
 const CHANNELS: Field = field!(72: [Width::B32] 1 ".R", [Width::B64] 3 ".RG", [Width::B128] 15 "");
 const TEXEL: &[Slot] = &[D.span(Span::Width), QUIET_P];
-const WRITTEN: &[Slot] = &[COORDINATES, reg(32).span(Span::Width), HEADER, INDEX];
-const COMBINED: &[Slot] = &[COORDINATES, reg(32).span(Span::AtomType), HEADER, INDEX];
+const WRITTEN: &[Slot] = &[COORDINATES, STORED, HEADER, INDEX];
+const COMBINED: &[Slot] = &[COORDINATES, DATA, HEADER, INDEX];
 const TYPE: Field = field!(73:
     [Type::U32] 0 "", [Type::S32] 1 ".S32", [Type::U64] 2 ".U64", [Type::S64] 5 ".S64",
     [Type::U32, ByFormat] 6 ".SD32", [Type::U64, ByFormat] 7 ".SD64",
@@ -113,43 +143,37 @@ const fn surface_store(opcode: Opcode, code: u16) -> Form {
     form(opcode, code).fixed(91, 1).only_if(writable).syntax("[s0] s1 s2 s3").operands(&[], WRITTEN)
 }
 
+const TEX_LEVEL: Field = field!(87:
+    [Level::Automatic] 0 "", [Level::Zero] 1 ".LZ", [Level::Bias] 2 ".LB", [Level::Given] 3 ".LL",
+);
+const TLD_LEVEL: Field = field!(87: [Level::Zero] 1 ".LZ", [Level::Given] 3 ".LL");
+const MS: Field = flag!(78: Multisample, ".MS");
+const CL: Field = flag!(77: ClampCoordinates, ".CL");
+const CHANNEL: Field = field!(87:
+    [Channel::Red] 0 ".R", [Channel::Green] 1 ".G", [Channel::Blue] 2 ".B", [Channel::Alpha] 3 ".A",
+);
+const QUERY: Field = field!(62:
+    [TextureQuery::Size] 0 "TEX_HEADER_DIMENSION", [TextureQuery::Type] 1 "TEX_HEADER_TEXTURE_TYPE",
+    [TextureQuery::SamplePosition] 2 "TEX_HEADER_SAMPLER_POS",
+)
+.apart();
+const QUERY_MASK: Field = mask!("0xf");
+
+fn takes_gradients(mods: Mods) -> bool {
+    is_flat(mods) && !mods.has(Geometry::D3)
+}
+
 #[rustfmt::skip]
 pub(super) const FORMS: &[Form] = &[
-    texture(Tex, 0xf60).mods(&[
-        HALVES,
-        field!(87: [Level::Automatic] 0 "", [Level::Zero] 1 ".LZ", [Level::Bias] 2 ".LB", [Level::Given] 3 ".LL"),
-        AOFFI, DC, EVICTION, NODEP, GEOMETRY, MASK,
-    ]),
-    texture(Tld, 0xf66).only_if(is_flat).mods(&[
-        HALVES,
-        field!(87: [Level::Zero] 1 ".LZ", [Level::Given] 3 ".LL"),
-        AOFFI, EVICTION, flag!(78: Multisample, ".MS"), flag!(77: ClampCoordinates, ".CL"), NODEP, GEOMETRY, MASK,
-    ]),
-    texture(Tld4, 0xf63).only_if(has_planes).mods(&[
-        field!(87: [Channel::Red] 0 ".R", [Channel::Green] 1 ".G", [Channel::Blue] 2 ".B", [Channel::Alpha] 3 ".A"),
-        HALVES, AOFFI, DC, EVICTION, NODEP, GEOMETRY, MASK,
-    ]),
-    texture(Txd, 0xf6c).only_if(|mods| is_flat(mods) && !mods.has(Geometry::D3))
-        .mods(&[HALVES, AOFFI, EVICTION, NODEP, GEOMETRY, MASK])
-        .operands(RESULTS, &[
-            // An offset shares the word of an array's index.
-            SOURCE.span(Span::Of(|mods| {
-                coordinates(mods) + u8::from(mods.has(TexelOffset) && matches!(mods.get(), Geometry::D1 | Geometry::D2))
-            })),
-            reg(32).span(Span::Of(gradients)),
-            HEADER.pair(),
-            INDEX,
-        ]),
-    form(Txq, 0xf6f).fixed(91, 1).syntax("d1 d0 s0 m0 s1 s2 m1")
-        .operands(&[FIRST, SECOND], &[reg(24), HEADER.pair(), INDEX])
-        .mods(&[
-            NODEP,
-            field!(62:
-                [TextureQuery::Size] 0 "TEX_HEADER_DIMENSION", [TextureQuery::Type] 1 "TEX_HEADER_TEXTURE_TYPE",
-                [TextureQuery::SamplePosition] 2 "TEX_HEADER_SAMPLER_POS",
-            ).apart(),
-            mask!("0xf"),
-        ]),
+    texture(Tex, 0xf60).mods(&[HALVES, TEX_LEVEL, AOFFI, DC, EVICTION, NODEP, GEOMETRY, MASK]),
+    texture(Tld, 0xf66).only_if(is_flat)
+        .mods(&[HALVES, TLD_LEVEL, AOFFI, EVICTION, MS, CL, NODEP, GEOMETRY, MASK]),
+    texture(Tld4, 0xf63).only_if(has_planes)
+        .mods(&[CHANNEL, HALVES, AOFFI, DC, EVICTION, NODEP, GEOMETRY, MASK]),
+    texture(Txd, 0xf6c).only_if(takes_gradients).mods(&[HALVES, AOFFI, EVICTION, NODEP, GEOMETRY, MASK])
+        .operands(RESULTS, &[GRADED, GRADIENTS, HEADER.pair(), INDEX]),
+    form(Txq, 0xf6f).fixed(91, 1).syntax("d1 d0 s0 m0 s1 s2 m1").mods(&[NODEP, QUERY, QUERY_MASK])
+        .operands(&[FIRST, SECOND], &[QUERIED, HEADER.pair(), INDEX]),
 
     surface_load(0xf99).mods(&[RAW, SURFACE, EVICTION, WIDTH, ORDER, BORDER]),
     surface_load(0xf97).mods(&[FORMATTED, SURFACE, EVICTION, ORDER, CHANNELS, BORDER]),
@@ -161,3 +185,79 @@ pub(super) const FORMS: &[Form] = &[
         .operands(&[D.span(Span::AtomType), QUIET_P], COMBINED)
         .mods(&[RAW, SURFACE, INTEGER_OP, EVICTION, TYPE, ORDER, BORDER]),
 ];
+
+const SCR: Field = flag!(60: Scattered, ".SCR");
+const BINDLESS: Field = field!(59: [Bindless] 1 ".B");
+const BANK: Slot = unsigned(54, 5);
+/// In words.
+const PLACE: Slot = unsigned(40, 14);
+const HANDLE: Slot = slot(Place::NonzeroReg(64));
+
+/// Only a few words can be scattered.
+fn is_legal_sampling(mods: Mods) -> bool {
+    !mods.has(Scattered) || sampled_words(mods)[0] <= 2
+}
+
+/// A texture's form with a handle in a register, or in a bank.
+macro_rules! sampling {
+    (bindless $opcode:ident $code:literal, $first:expr, $second:expr) => {
+        form($opcode, $code)
+            .syntax("d2 d1 d0 s0 s1 m0 m1")
+            .operands(RESULTS, &[$first, slot(Place::NonzeroReg(32)).span($second.span)])
+    };
+    (banked $opcode:ident $code:literal, $first:expr, $second:expr) => {
+        form($opcode, $code)
+            .syntax("d2 d1 d0 s0 s1 s2 s3 m0 m1")
+            .operands(RESULTS, &[$first, $second, BANK, PLACE])
+    };
+}
+
+/// Every form of the textures, from pairs of forms that differ in where the handle is.
+macro_rules! earlier_forms {
+    ($($opcode:ident $bindless:literal $banked:literal ($first:expr, $second:expr) $legal:expr,
+       [$($before:expr),*] [$($after:expr),*];)*
+     $(@ $surface:ident $by_register:literal $by_bank:literal $syntax:literal $more:literal
+       ($dsts:expr; $($src:expr),*) $allowed:expr, [$($early:expr),*] [$($late:expr),*];)*) => {&[
+        $(
+            sampling!(bindless $opcode $bindless, $first, $second).only_if($legal)
+                .mods(&[$($before,)* BINDLESS, $($after,)* GEOMETRY, MASK]),
+            sampling!(banked $opcode $banked, $first, $second).only_if($legal)
+                .mods(&[$($before,)* $($after,)* GEOMETRY, MASK]),
+        )*
+        form(Txq, 0x370).syntax("d1 d0 s0 m0 m1").mods(&[BINDLESS, NODEP, QUERY, QUERY_MASK])
+            .operands(&[FIRST, SECOND], &[SOURCE.span(QUERIED.span)]),
+        form(Txq, 0xb6f).syntax("d1 d0 s0 m0 s1 s2 m1").mods(&[NODEP, QUERY, QUERY_MASK])
+            .operands(&[FIRST, SECOND], &[QUERIED, BANK, PLACE]),
+        $(
+            form($surface, $by_register).only(Sm75).only_if($allowed).syntax($syntax)
+                .operands($dsts, &[$($src,)* HANDLE])
+                .mods(&[suffix!("", Bindless), $($early,)* TURING_ORDER, $($late),*]),
+            form($surface, $by_register).since(Sm80).only_if($allowed).syntax($syntax)
+                .operands($dsts, &[$($src,)* HANDLE])
+                .mods(&[suffix!("", Bindless), $($early,)* ORDER, $($late),*]),
+            form($surface, $by_bank).only(Sm75).only_if($allowed).syntax(concat!($syntax, $more))
+                .operands($dsts, &[$($src,)* BANK, PLACE]).mods(&[$($early,)* TURING_ORDER, $($late),*]),
+            form($surface, $by_bank).since(Sm80).only_if($allowed).syntax(concat!($syntax, $more))
+                .operands($dsts, &[$($src,)* BANK, PLACE]).mods(&[$($early,)* ORDER, $($late),*]),
+        )*
+    ]};
+}
+
+#[rustfmt::skip]
+pub(super) const BEFORE_HOPPER: &[Form] = earlier_forms! {
+    Tex 0x361 0xb60 (POSITION, PARAMETERS) is_legal_sampling,
+        [SCR] [HALVES, TEX_LEVEL, AOFFI, DC, EVICTION, NODEP];
+    Tld 0x367 0xb66 (POSITION, PARAMETERS) |mods| is_legal_sampling(mods) && is_flat(mods),
+        [SCR] [HALVES, TLD_LEVEL, AOFFI, EVICTION, MS, CL, NODEP];
+    Tld4 0x364 0xb63 (POSITION, PARAMETERS) |mods| is_legal_sampling(mods) && has_planes(mods),
+        [SCR, CHANNEL] [HALVES, AOFFI, DC, EVICTION, NODEP];
+    Txd 0x36d 0xb6c (GRADED, GRADIENTS) takes_gradients, [] [HALVES, AOFFI, EVICTION, NODEP];
+    @ Suld 0x99a 0xb99 "d1 d0 [s0] s1" " s2" (TEXEL; COORDINATES) writable,
+        [RAW, SURFACE, EVICTION, WIDTH] [BORDER];
+    @ Sust 0x99e 0xb9d "[s0] s1 s2" " s3" (&[]; COORDINATES, STORED) writable,
+        [RAW, SURFACE, EVICTION, WIDTH] [BORDER];
+    @ Sust 0x99c 0xb9b "[s0] s1 s2" " s3" (&[]; COORDINATES, STORED) writable,
+        [FORMATTED, SURFACE, EVICTION] [CHANNELS, BORDER];
+    @ Sured 0x3a0 0x59f "[s0] s1 s2" " s3" (&[]; COORDINATES, DATA) legal_atomic,
+        [RAW, SURFACE, REDUCING_OP, EVICTION, TYPE] [BORDER];
+};

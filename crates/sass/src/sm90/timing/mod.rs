@@ -3,6 +3,10 @@
 //! Fixed latencies have no interlock, so too short a gap gives a wrong value. The numbers are the
 //! smallest gaps that ptxas leaves; where it shows none, they are rounded up from a similar pair.
 //! A test holds them against what a GPU was measured to need.
+//!
+//! The functions here are Hopper's. [`Chip`](crate::Chip) has methods that also know the earlier chips.
+
+mod before_hopper;
 
 use crate::mods::{MmaShape, Sparse, Width};
 use crate::{Mods, Opcode};
@@ -27,7 +31,8 @@ pub enum Pipe {
     Umov,
     R2ur,
     Voteu,
-    /// A warp's matrix multiplications with four registers of A, with fewer, and of f64.
+    /// A warp's matrix multiplications with four registers of A, with fewer, and of f64. On Turing
+    /// the first are those of floats, and the second those of integers.
     Tensor,
     ShortTensor,
     DoubleTensor,
@@ -78,7 +83,7 @@ pub enum Read {
 }
 
 /// No fixed latency is longer.
-pub const LONGEST_LATENCY: u8 = 24;
+pub const LONGEST_LATENCY: u8 = 26;
 
 /// A wait does not see a scoreboard that was raised fewer than this many cycles before.
 pub const SCOREBOARD_DELAY: u8 = 2;
@@ -211,7 +216,7 @@ pub fn read_after_write(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
 fn register_latency(producer: Pipe, consumer: Pipe) -> u8 {
     use Pipe::*;
     match (producer, consumer) {
-        (Tensor, _) => LONGEST_LATENCY,
+        (Tensor, _) => 24,
         (ShortTensor, _) => 16,
         (Double | HalfMma, Warpgroup) => 10,
         (Double | HalfMma, Tensor | ShortTensor | DoubleTensor) => 11,
