@@ -22,7 +22,9 @@ pub fn adapt_to_earlier_chip(function: &mut Function) {
                     let may_defer = !is_turing && aligned_barriers.contains(&inst.origin);
                     inst.mods = inst.mods.with_if(!may_defer, Blocking);
                 }
-                Op::Hw(Opcode::Isetp) if is_turing && operands.srcs(inst).get(3) == Some(&Operand::TRUE) => {
+                Op::Hw(Opcode::Isetp)
+                    if is_turing && operands.srcs(inst).get(3) == Some(&Operand::TRUE) =>
+                {
                     drop_low_result(operands, inst)
                 }
                 _ if is_turing && is_scoped(inst) && inst.mods.has(Scope::Sm) => {
@@ -56,7 +58,8 @@ fn drop_low_result(operands: &mut Operands, inst: &mut Inst) {
         other => other,
     };
     let (guard, olds) = (operands.guard(inst), operands.olds(inst).to_vec());
-    let (mods, sources) = (inst.mods.without(Extended).with(compare), operands.srcs(inst)[..3].to_vec());
+    let (mods, sources) =
+        (inst.mods.without(Extended).with(compare), operands.srcs(inst)[..3].to_vec());
     operands.clear_guard(inst);
     operands.rewrite(inst, Opcode::Isetp, mods, &sources);
     if guard != Operand::TRUE {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ir::{File, Function, Inst, Kind, Op, Operand, address, product};
-use sass::mods::{Bf16, Compare, Extended, Lut, Sparse, SrcType, ZeroFill};
+use sass::mods::{AtomOp, Bf16, Compare, Extended, Lut, Sparse, SrcType, ZeroFill};
 use sass::sm90::{self, Accepts, abi};
 use sass::{Mods, Opcode, Swizzle};
 
@@ -193,6 +193,14 @@ impl Legalizer<'_> {
                 joined = join_bits(0..2);
             } else if !is_in_registers(&srcs[..1]) {
                 self.move_to_registers(&mut srcs[..1]);
+            }
+            // Before Hopper, ptxas never gives a compare-and-swap the zero register.
+            if opcode == Opcode::Atomg
+                && mods.has(AtomOp::Cas)
+                && self.function.chip.is_before_hopper()
+            {
+                let unset = srcs[address::DATA..].iter_mut().filter(|word| !word.is_value());
+                unset.for_each(|word| *word = self.fresh_copy(*word));
             }
             (at, index) = (address::DATA, address::DATA);
         } else if inst.takes_handle() {
