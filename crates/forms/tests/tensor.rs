@@ -21,6 +21,13 @@ fn compiled_code_gives_the_answers_of_the_hardware() {
 }
 
 #[test]
+fn code_for_earlier_chips_gives_the_answers_of_hopper() {
+    for sm in [75, 89] {
+        assert_recorded(&tensor_forms(sm), Runner::Warpsmith);
+    }
+}
+
+#[test]
 fn the_emulator_runs_the_code_of_ptxas_as_the_hardware_does() {
     let Some(ptxas) = cuda_tool("ptxas") else { return };
     let ptxas = Assembler::new(ptxas, &[]);

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use warpsmith_fuzz::{
-    Outcome, SETTINGS, Setting, Stage, compare, compile, emulate, exact_forms, generate, interpret,
-    reduce,
+    Outcome, SETTINGS, Setting, Stage, compare, compile, emulate, exact_forms, generate,
+    generate_for, interpret, reduce,
 };
 
 const SEEDS: u64 = 200;
@@ -24,6 +24,16 @@ fn compiled_kernels_agree_with_the_interpreter() {
                 panic!("seed {seed} at {setting}: {}\n{advice}", failure.message);
             }
         }
+    }
+}
+
+#[test]
+fn code_for_earlier_chips_agrees_with_the_interpreter() {
+    let turns = [75, 80, 86, 89].into_iter().cycle().zip(SETTINGS.into_iter().cycle());
+    for (seed, (sm, setting)) in (0..SEEDS).zip(turns) {
+        let ptx = generate_for(seed, sm).text();
+        let result = compare(run(&ptx, setting), &interpret(&ptx).unwrap());
+        assert_eq!(result.err().map(|it| it.message), None, "seed {seed}, sm_{sm}, {setting}");
     }
 }
 

@@ -6,7 +6,7 @@ use fatbin::{Arch, Compression, Format, Kind};
 use serde::Serialize;
 
 use crate::table::{count, size};
-use crate::{Code, Module, Name, Report, Role, as_text};
+use crate::{Code, Image, Module, Name, Report, Role, as_text};
 
 /// Fewer instructions than this say little about a kernel.
 const MANY: u64 = 8;
@@ -33,6 +33,11 @@ pub struct Case {
     /// The worst cases come first.
     #[serde(skip)]
     weight: u64,
+}
+
+fn is_checked_only_offline(image: &Image) -> bool {
+    let target = cubin::Target::of(image.arch).filter(|target| !target.is_run_on_hardware());
+    target.is_some() && image.tool.as_deref() == Some("warpsmith")
 }
 
 pub fn all(report: &Report) -> Vec<Finding> {
@@ -173,6 +178,12 @@ fn about_file(report: &Report) -> Vec<Finding> {
             let mut options = module.images.iter().filter_map(|image| image.tool_options.as_ref());
             options.any(|options| options.contains("-fmad false"))
         },
+    );
+    note(
+        "offline-target",
+        "was made by warpsmith for a target that is checked only offline",
+        "Run `warpsmith selftest` on such a GPU before you rely on it.",
+        &|module| module.images.iter().any(is_checked_only_offline),
     );
     note(
         "relocatable",

@@ -292,6 +292,12 @@ fn selftest_passes_and_says_where_it_ran() {
 }
 
 #[test]
+fn selftest_takes_an_earlier_chip() {
+    let (status, text) = Folder::new("turing").outcome("selftest --arch sm_75 --random 8");
+    assert!(status == 0 && text.contains("code for sm_75") && text.contains("8 of 8"), "{text}");
+}
+
+#[test]
 fn selftest_finds_a_planted_fault_and_saves_its_kernel() {
     let folder = Folder::new("planted");
     let (status, text) = folder.outcome("selftest --random 30 --plant-fault --save failed");

@@ -1,11 +1,11 @@
 //! Textures and surfaces in the emulator, where each access gives a hash of what it asks for.
 
-use std::path::Path;
-
+use sass::Chip;
 use testkit::{Assembler, cuda_tool};
-use warpsmith::Options;
+use warpsmith::{Arch, Options};
 
 const PTX: &str = include_str!("../../../tests/gpu/textures.ptx");
+const CHIPS: [Chip; 3] = [Chip::Sm75, Chip::Sm86, Chip::Sm90];
 const THREADS: u32 = 64;
 const RECORD_BYTES: usize = 512;
 
@@ -34,27 +34,42 @@ fn records(cubin: &[u8], kernel: &str) -> Vec<Vec<u8>> {
 }
 
 /// Optimised, not optimised, and with spills.
-fn compilations() -> [warpsmith::Output; 3] {
+fn compilations(chip: Chip) -> [warpsmith::Output; 3] {
     [(true, false), (false, false), (true, true)].map(|(optimize, force_spills)| {
         let mut options = Options::default();
         (options.optimize, options.debugging.force_spills) = (optimize, force_spills);
-        options.verify = true;
-        warpsmith::compile(PTX, &options).unwrap_or_else(|error| panic!("{error}"))
+        (options.arch, options.verify) = (Arch::from_name(&chip.to_string()).unwrap(), true);
+        let ptx = PTX.replace(".target sm_90", &format!(".target {chip}"));
+        warpsmith::compile(ptx, &options).unwrap_or_else(|error| panic!("{error}"))
     })
+}
+
+/// On Turing, ptxas groups fetches with hints in the bits of the reuse flags, which we do not read.
+fn without_batches(cubin: &[u8]) -> Vec<u8> {
+    let mut bytes = cubin.to_vec();
+    for section in cubin::raw::Cubin::parse(cubin).unwrap().code() {
+        for word in bytes[section.offset as usize..][..section.data.len()].as_chunks_mut().0 {
+            *word = (u128::from_le_bytes(*word) & !(0xf << 122)).to_le_bytes();
+        }
+    }
+    bytes
 }
 
 #[test]
 fn each_access_asks_for_what_ptxas_asks_for() {
     let Some(ptxas) = cuda_tool("ptxas") else { return };
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/gpu/textures.ptx");
-    let theirs = Assembler::new(ptxas, &[]).assemble(&path, "sm_90").unwrap();
     let mut differences = Vec::new();
-    for output in compilations() {
-        // The emulator cannot run ptxas's loop over handles.
-        for kernel in output.kernels.iter().filter(|kernel| kernel.name != "texture_mixed") {
-            let [got, wanted] = [&output.cubin, &theirs].map(|c| records(c, &kernel.name).concat());
-            let first = got.iter().zip(&wanted).position(|(got, wanted)| got != wanted);
-            differences.extend(first.map(|at| (kernel.name.clone(), at % RECORD_BYTES)));
+    for chip in CHIPS {
+        let theirs = Assembler::new(&ptxas, &[]).assemble_for(PTX.as_bytes(), chip).unwrap();
+        let theirs = if chip == Chip::Sm75 { without_batches(&theirs) } else { theirs };
+        for output in compilations(chip) {
+            // The emulator cannot run ptxas's loop over handles.
+            for kernel in output.kernels.iter().filter(|kernel| kernel.name != "texture_mixed") {
+                let [got, wanted] =
+                    [&output.cubin, &theirs].map(|c| records(c, &kernel.name).concat());
+                let first = got.iter().zip(&wanted).position(|(got, wanted)| got != wanted);
+                differences.extend(first.map(|at| (chip, kernel.name.clone(), at % RECORD_BYTES)));
+            }
         }
     }
     assert_eq!(differences, [], "the kernels, and the offsets in their records");
@@ -62,7 +77,7 @@ fn each_access_asks_for_what_ptxas_asks_for() {
 
 #[test]
 fn threads_may_have_different_handles() {
-    for output in compilations() {
+    for output in CHIPS.into_iter().flat_map(compilations) {
         for record in &records(&output.cubin, "texture_mixed")[1..] {
             let [first, second, own, shared] = [64, 80, 96, 112].map(|at| &record[at..at + 16]);
             assert_ne!(first, second);
@@ -73,7 +88,7 @@ fn threads_may_have_different_handles() {
 
 #[test]
 fn only_different_handles_cost_a_loop_and_unused_components_are_not_fetched() {
-    let [output, ..] = compilations();
+    let [output, ..] = compilations(Chip::Sm90);
     let cubin = cubin::raw::Cubin::parse(&output.cubin).unwrap();
     let code = |kernel: &str| {
         let words = cubin.data(&format!(".text.{kernel}")).as_chunks().0.iter();

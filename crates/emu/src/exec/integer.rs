@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use sass::mods::{
-    Accumulate, BytePosition, Compare, DotMode, Extended, High, Lut, Packed, PrmtMode, Relu, Right,
-    SecondLut, ShiftAmount, ShiftType, SignExtend, Signed, SignedB, Wrap,
+    Accumulate, BytePosition, Compare, Conjoin, DotMode, Extended, High, Lut, Packed, PrmtMode,
+    Relu, Right, SecondLut, ShiftAmount, ShiftType, SignExtend, Signed, SignedB, Wrap,
 };
 use sass::{Opcode, Operand, OperandKind, PT};
 
@@ -143,11 +143,14 @@ impl Step<'_> {
     }
 
     pub(super) fn lop3(&mut self) {
-        let (a, b, c, or) = (self.raw(0), self.raw(1), self.raw(2), self.predicate(3));
-        let Lut(table) = self.get();
+        let (a, b, c, other) = (self.raw(0), self.raw(1), self.raw(2), self.predicate(3));
+        let (Lut(table), conjoins) = (self.get(), self.has(Conjoin));
         let result = |lane: usize| truth_table(table, a[lane], b[lane], c[lane]);
         self.set(result);
-        self.set_predicate(1, |lane| result(lane) != 0 || has_lane(or, lane));
+        self.set_predicate(1, |lane| match conjoins {
+            true => result(lane) != 0 && has_lane(other, lane),
+            false => result(lane) != 0 || has_lane(other, lane),
+        });
     }
 
     pub(super) fn plop3(&mut self) {

@@ -123,7 +123,7 @@ impl Step<'_> {
         let column = |row: usize, number: usize| {
             let chunk = if element == Element::Tf32 { number } else { number / 2 };
             let (thread, shift) = match element.bits() {
-                8 => (2 * selector + row / 8 + chunk / 8 * 2, chunk % 8 * 4),
+                4 | 8 => (2 * selector + row / 8 + chunk / 8 * 2, chunk % 8 * 4),
                 bits => (selector * stored * bits / 128 + chunk / 4, row / 8 * 16 + chunk % 4 * 4),
             };
             let places = (metadata[row % 8 * 4 + thread % 4] >> shift) as usize;
@@ -131,6 +131,11 @@ impl Step<'_> {
                 Element::Tf32 => 2 * chunk + (places >> 1 & 1),
                 _ => 4 * chunk + (places >> (number % 2 * 2) & 3),
             }
+        };
+        // Nibbles go in pairs, as bytes do alone.
+        let column = |row, number: usize| match element.bits() {
+            4 => 2 * column(row, number / 2) + number % 2,
+            _ => column(row, number),
         };
         (0..16).map(|row| (0..stored).map(|number| column(row, number)).collect()).collect()
     }

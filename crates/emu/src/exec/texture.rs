@@ -7,12 +7,19 @@
 use std::array::from_fn;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use sass::mods::{Bindless, Components, Geometry, Scattered, Width};
+use sass::mods::{Bindless, Components, DstType, Geometry, Round, Scattered, Width};
 use sass::{Instruction, Opcode, Operand, sm90};
 
 use super::Step;
 use crate::error::{Result, fail};
+use crate::float::Format;
 use crate::registers::{Lanes, lanes_of};
+
+/// One or two floats of each lane, rounded and put in one word.
+fn packed_halves(floats: &[Lanes]) -> Lanes {
+    let half = |word: u32| Format::F16.round(Format::F32.value(word.into()), Round::Rn) as u32;
+    from_fn(|lane| floats.iter().rfold(0, |high, words| high << 16 | half(words[lane])))
+}
 
 impl Step<'_> {
     fn add_to_log(&mut self, amount: u64) -> Result {
@@ -69,8 +76,8 @@ impl Step<'_> {
             true => self.earlier_request(),
             false => self.request(is_surface),
         };
-        let request =
-            mods.without(Bindless).without(Scattered).with_if(!is_surface, Components(15));
+        let request = mods.without(Bindless).without(Scattered).with(DstType::default());
+        let request = request.with_if(!is_surface, Components(15));
         let hashes = |component: u8| -> Lanes {
             from_fn(|lane| {
                 let mut hasher = DefaultHasher::new();
@@ -95,8 +102,12 @@ impl Step<'_> {
             Width::U16 if is_surface => 0xffff,
             _ => u32::MAX,
         };
-        for (at, component) in (0..).zip((0..4).filter(|bit| components >> bit & 1 != 0)) {
-            let values = hashes(component);
+        let chosen = (0..4).filter(|bit| components >> bit & 1 != 0);
+        let (mut values, mut in_each) = (Vec::from_iter(chosen.map(hashes)), in_each);
+        if mods.has(DstType::F16) {
+            (values, in_each) = (values.chunks(2).map(packed_halves).collect(), 1);
+        }
+        for (at, values) in (0..).zip(values) {
             self.set_word(usize::from(at / in_each), at % in_each, |lane| values[lane] & narrow);
         }
         let is_missing = hashes(4);

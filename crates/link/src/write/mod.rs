@@ -28,10 +28,9 @@ const SYMTAB: u32 = 3;
 const TOOL_NOTE: u32 = 4;
 const CUDA_NOTE: u32 = 5;
 const MODULE_INFO: u32 = 6;
-const COMPAT: u32 = 7;
-const CALL_GRAPH: u32 = 8;
-const PROTOTYPES: u32 = 9;
-const RELOCATION_ACTIONS: u32 = 10;
+const CALL_GRAPH: u32 = 7;
+const PROTOTYPES: u32 = 8;
+const RELOCATION_ACTIONS: u32 = 9;
 
 const READ_ONLY: u32 = elf::SHF_ALLOC;
 const WRITABLE: u32 = elf::SHF_ALLOC | elf::SHF_WRITE;
@@ -39,6 +38,7 @@ const AREA_NAMES: [&str; 3] = [".nv.constant3", ".nv.global.init", ".nv.global"]
 /// From these architectures on, a section's header holds no register count, and `e_flags` differs.
 const FIRST_WITHOUT_HEADER_REGISTERS: u32 = 90;
 const FIRST_WITH_SECOND_FORM: u32 = 100;
+const FIRST_WITH_COMPAT: u32 = 90;
 
 /// The numbers of a routine's sections; 0 for none.
 #[derive(Clone, Copy, Default)]
@@ -155,14 +155,17 @@ impl<'p, 'a> Writer<'p, 'a> {
         self.add(".note.nv.tkinfo", elf::SHT_NOTE, format::SHF_TOOL_NOTE, 4);
         self.add(".note.nv.cuinfo", elf::SHT_NOTE, format::SHF_CUDA_NOTE, 4);
         self.section(CUDA_NOTE).link = TOOL_NOTE;
-        self.attach(CUDA_NOTE, COMPAT);
         self.add_table(".nv.info", format::SHT_INFO, 4, 0);
-        self.add(".nv.compat", format::SHT_COMPAT, 0, 4);
         self.add_table(".nv.callgraph", format::SHT_CALL_GRAPH, 4, 8);
         self.add_table(".nv.prototype", format::SHT_PROTOTYPES, 4, 8);
         self.add(".nv.rel.action", format::SHT_RELOCATION_ACTIONS, 0, 8);
         self.section(RELOCATION_ACTIONS).entry_size = 8;
         self.section(RELOCATION_ACTIONS).data = Cow::Borrowed(format::RELOCATION_ACTIONS);
+        if self.program.arch.number >= FIRST_WITH_COMPAT {
+            let compat = self.add(".nv.compat", format::SHT_COMPAT, 0, 4);
+            self.section(compat).data = self.compatibility().0.into();
+            self.attach(CUDA_NOTE, compat);
+        }
 
         // After ours come the notes of the programs that made the objects.
         let (arch, cubins) = (self.program.arch, self.program.inputs.iter().map(|it| &it.cubin));

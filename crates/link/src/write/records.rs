@@ -6,7 +6,7 @@ use cubin::format::{attribute, compat};
 use cubin::raw::{Record, Value};
 use cubin::{Features, Records};
 
-use super::{COMPAT, MODULE_INFO, Writer};
+use super::{MODULE_INFO, Writer};
 use crate::objects::{Id, Role};
 use crate::reach::Ascent;
 use crate::totals::Total;
@@ -30,14 +30,17 @@ fn highest<'a>(records: impl Iterator<Item = Record<'a>>) -> Records {
 }
 
 impl Writer<'_, '_> {
-    pub(super) fn fill_records(&mut self, totals: &[Total]) {
+    pub(super) fn compatibility(&self) -> Records {
         let program = self.program;
         let is_exact = program.arch.features == Features::Exact;
         let exact = Record { id: compat::ACCELERATED_TARGET, value: Value::Byte(is_exact.into()) };
         // What ptxas says of finishing one object for another GPU does not hold for the program.
         let others = program.compatibility.iter().filter(|it| it.id != compat::FAST_FINALIZATION);
-        self.section(COMPAT).data = highest([exact].into_iter().chain(others.copied())).0.into();
+        highest([exact].into_iter().chain(others.copied()))
+    }
 
+    pub(super) fn fill_records(&mut self, totals: &[Total]) {
+        let program = self.program;
         let mut module = highest(program.records.iter().copied());
         for (at, externs) in self.live().zip(self.externs()) {
             let (routine, total) = (&program.routines[at], self.total_of(at, totals));

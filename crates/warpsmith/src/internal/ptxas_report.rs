@@ -110,6 +110,12 @@ impl<'a> Report<'a> {
             self.resource_warnings(&frame);
         }
         if self.request.verbose {
+            let arch = self.request.options.arch;
+            if !arch.is_run_on_hardware() {
+                self.info(&format!(
+                    "Code for {arch} is checked only offline; `warpsmith selftest` tests it on a GPU"
+                ));
+            }
             self.info(&format!("{} bytes gmem", output.global_bytes));
             for kernel in &output.kernels {
                 self.resources(kernel);

@@ -174,7 +174,8 @@ fn an_object_for_several_targets_equals_nvccs_in_its_images_and_make_rule() {
     let Some(folder) = with_nvidias() else { return };
     folder.write("h h.h", "__device__ int one() { return 1; }\n");
     folder.write("k.cu", "#include \"h h.h\"\n__global__ void k(int *p) { *p = one(); }\n");
-    let options = "-gencode arch=compute_80,code=[sm_80,sm_90,compute_80] -MMD -MP -c k.cu -o k.o";
+    let options =
+        "-gencode arch=compute_80,code=[sm_80,sm_90,sm_120,compute_80] -MMD -MP -c k.cu -o k.o";
     let facts = || {
         let rule = String::from_utf8(folder.read("k.d")).unwrap();
         let lines = rule.lines().map(|line| line.trim_matches([' ', '\\']).to_owned());
@@ -182,9 +183,10 @@ fn an_object_for_several_targets_equals_nvccs_in_its_images_and_make_rule() {
     };
     folder.tool(folder.path("cuda/bin/nvcc").canonicalize().unwrap(), options);
     let theirs = facts();
-    folder.refused(&format!("nvcc {options}"), 0, "warpsmith: sm_80 goes to NVIDIA's ptxas\n");
+    folder.refused(&format!("nvcc {options}"), 0, "warpsmith: sm_120 goes to NVIDIA's ptxas\n");
     assert_eq!(facts(), theirs);
     assert!(folder.ok("inspect k.o --json --arch sm_90").contains("\"tool\": \"warpsmith\""));
+    assert!(folder.ok("inspect k.o --arch sm_80").contains("checked only offline"));
 
     let explained = folder.ok(&format!("nvcc --explain {options}"));
     assert!(explained.contains("sm_75   T4, RTX 20   FAILS"), "{explained}");

@@ -22,14 +22,14 @@ fn only_foreign_targets_go_to_nvidias_ptxas() {
         folder.path("mine/bin/nvcc").exists() && folder.path("mine/lib64/libcudart.so").exists()
     );
     let ptxas = folder.path("mine/bin/ptxas");
-    assert_eq!(folder.tool(&ptxas, "-arch=sm_80 --gpu-name sm_90a k.ptx"), "");
-    assert_eq!(folder.tool(&ptxas, "--gpu-name sm_80 k.ptx"), "theirs --gpu-name sm_80 k.ptx\n");
+    assert_eq!(folder.tool(&ptxas, "-arch=sm_100 --gpu-name sm_90a k.ptx"), "");
+    assert_eq!(folder.tool(&ptxas, "--gpu-name sm_100 k.ptx"), "theirs --gpu-name sm_100 k.ptx\n");
 
     let forbidden =
-        outcome(folder.command(&ptxas, "-arch=sm_80").env("WARPSMITH_NO_FALLBACK", "1"));
+        outcome(folder.command(&ptxas, "-arch=sm_100").env("WARPSMITH_NO_FALLBACK", "1"));
     assert_eq!((forbidden.status, forbidden.stdout.as_str()), (255, ""));
-    assert!(forbidden.stderr.contains("does not compile sm_80"), "{forbidden:?}");
-    folder.refused("ptxas -arch=sm_80 k.ptx", 255, "sm_80");
+    assert!(forbidden.stderr.contains("does not compile sm_100"), "{forbidden:?}");
+    folder.refused("ptxas -arch=sm_100 k.ptx", 255, "sm_100");
     folder.refused("toolkit cuda", 2, "cuda is not empty");
 }
 
@@ -39,7 +39,7 @@ fn exec_counts_what_was_compiled_and_keeps_the_status() {
     folder.write("bad.ptx", crate::ptx().replace("bar.sync", "bar.sink"));
     let script = r#"ptxas -arch=sm_90 k.ptx; "$TRITON_PTXAS_BLACKWELL_PATH" -arch=sm_90a k.ptx
         "$CUDA_ROOT/bin/ptxas" -arch=sm_90 bad.ptx; ptxas --input-as-string ".version 99.99"
-        ptxas -arch=sm_75 k.ptx; exit 3"#;
+        ptxas -arch=sm_120 k.ptx; exit 3"#;
     let outcome = outcome(folder.command(PROGRAM, "exec -- sh -c").arg(script));
     let summary = "warpsmith: compiled 4 kernels in 2 files; 1 failed; \
                    1 step for other targets went to NVIDIA's tools\n  ptxas bad.ptx, line 9; error";

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use sass::Chip;
 use testkit::{Assembler, Case, Form, cuda_tool, shared_folder};
 use warpsmith::{Arch, LinkOptions, Options};
 
@@ -15,7 +16,9 @@ pub fn object(path: &Path, arch: &str, change: fn(&mut Options)) -> Vec<u8> {
     (options.relocatable, options.verify) = (true, true);
     options.arch = Arch::from_name(arch).unwrap();
     change(&mut options);
-    let output = warpsmith::compile(fs::read(path).unwrap(), &options);
+    let sm = cubin::Arch::parse(arch).unwrap().number;
+    let ptx = specimens::retarget(&fs::read_to_string(path).unwrap(), sm);
+    let output = warpsmith::compile(ptx, &options);
     output.unwrap_or_else(|error| panic!("{}: {error}", path.display())).cubin
 }
 
@@ -63,32 +66,41 @@ fn an_object_leaves_its_external_names_open() {
 
 #[test]
 fn objects_mix_with_those_of_ptxas() {
+    mix_objects(Chip::Sm90);
+}
+
+#[test]
+fn objects_for_earlier_chips_mix_with_those_of_ptxas() {
+    [Chip::Sm75, Chip::Sm80, Chip::Sm89].into_iter().for_each(mix_objects);
+}
+
+fn mix_objects(chip: Chip) {
+    let arch = &chip.to_string();
     let (Some(ptxas), Some(nvlink)) = (cuda_tool("ptxas"), cuda_tool("nvlink")) else { return };
     let [mains, libraries] = ["main", "library"].map(|name| {
         let path = tests().join(format!("objects/{name}.ptx"));
-        let theirs =
-            |level| Assembler::new(&ptxas, &["-c", level]).assemble(&path, "sm_90").unwrap();
+        let theirs = |level| {
+            Assembler::new(&ptxas, &["-c", level])
+                .assemble_for(&fs::read(&path).unwrap(), chip)
+                .unwrap()
+        };
         [
             ("ptxas", theirs("-O3")),
             ("ptxas -O0", theirs("-O0")),
-            ("ours", object(&path, "sm_90", |_| {})),
-            ("ours -O0", object(&path, "sm_90", |options| options.optimize = false)),
-            (
-                "ours spilled",
-                object(&path, "sm_90", |options| options.debugging.force_spills = true),
-            ),
+            ("ours", object(&path, arch, |_| {})),
+            ("ours -O0", object(&path, arch, |options| options.optimize = false)),
+            ("ours spilled", object(&path, arch, |options| options.debugging.force_spills = true)),
         ]
     });
     let form = Form::parse(&fs::read_to_string(tests().join("objects/main.ptx")).unwrap()).unwrap();
     for (first, main) in &mains {
         for (second, library) in &libraries {
-            let mix = format!("main by {first}, library by {second}");
+            let mix = format!("{arch}: main by {first}, library by {second}");
             for linker in [Linker::Ours, Linker::Nvidias(&nvlink)] {
-                let result =
-                    linker.link("sm_90", &[main, library]).and_then(|c| form.run(&c, None));
+                let result = linker.link(arch, &[main, library]).and_then(|c| form.run(&c, None));
                 assert_eq!(result.err(), None, "{mix}, {linker:?}");
             }
-            assert_alike(&nvlink, "sm_90", &[main, library], &mix);
+            assert_alike(&nvlink, arch, &[main, library], &mix);
         }
     }
 }
@@ -96,17 +108,19 @@ fn objects_mix_with_those_of_ptxas() {
 #[test]
 fn linked_kernels_write_what_they_state() {
     let nvlink = cuda_tool("nvlink");
-    let failure = |path: PathBuf| {
+    let failure = |(path, sm): (PathBuf, u32)| {
         let ptx = fs::read_to_string(&path).unwrap();
-        let arch = if ptx.contains(".target sm_90a") { "sm_90a" } else { "sm_90" };
+        specimens::suits(&ptx, sm).then_some(())?;
+        let arch = &specimens::target_of(&specimens::retarget(&ptx, sm)).to_owned();
         let object = object(&path, arch, |options| options.debugging.force_calls = true);
         nvlink.iter().for_each(|it| assert_alike(it, arch, &[&object], &path.to_string_lossy()));
         let result =
             Linker::Ours.link(arch, &[&object]).and_then(|c| Form::parse(&ptx)?.run(&c, None));
-        Some(format!("{}: {}", path.display(), result.err()?))
+        Some(format!("{} for {arch}: {}", path.display(), result.err()?))
     };
     let paths = tests().join("kernels").read_dir().unwrap().map(|file| file.unwrap().path());
-    let failures: Vec<_> = paths.filter_map(failure).collect();
+    let jobs = paths.flat_map(|path| [75, 86, 90].map(|sm| (path.clone(), sm)));
+    let failures: Vec<_> = jobs.filter_map(failure).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use warpsmith::Arch;
+use warpsmith::internal::TARGETS;
 
 use crate::commands::{command, option, switch};
 
@@ -22,8 +24,15 @@ fn dimensions(text: &str) -> Result<Vec<u32>, &'static str> {
     lengths.collect::<Option<_>>().ok_or("expected whole numbers, such as 256 or 16,16")
 }
 
-fn machine() -> [Arg; 2] {
+fn supported(name: &str) -> Result<Arch, String> {
+    let arch = Arch::from_name(name).filter(|arch| arch.is_supported());
+    arch.ok_or_else(|| format!("expected one of {TARGETS}"))
+}
+
+fn machine() -> [Arg; 3] {
     [
+        option("arch", "sm_XX", "The chip to compile for [default: the GPU's, or sm_90a]")
+            .value_parser(supported),
         option("on", "MACHINE", "Where to run [default: a GPU if there is one]")
             .value_parser(["gpu", "emulator"]),
         option("limit", "N", "Off the GPU, stop a launch after N warp instructions")

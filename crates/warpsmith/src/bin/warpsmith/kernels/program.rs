@@ -16,11 +16,10 @@ pub struct Program {
     pub bytes: Vec<u8>,
 }
 
-/// What `--ptxas-options` asks for. The architecture suits any PTX that the chip can run.
-pub fn compile_options(matches: &ArgMatches) -> Result<Options, String> {
+/// What `--ptxas-options` asks for.
+pub fn compile_options(matches: &ArgMatches, arch: Arch) -> Result<Options, String> {
     let given = ptxas_words(matches);
-    let words =
-        [format!("-arch={}", Arch::SM_90A).into()].into_iter().chain(given.map(OsString::from));
+    let words = [format!("-arch={arch}").into()].into_iter().chain(given.map(OsString::from));
     ptxas::compile_options(words.collect()).map_err(|error| format!("--ptxas-options: {error}"))
 }
 
@@ -41,20 +40,20 @@ impl Program {
         self.bytes.starts_with(b"\x7fELF")
     }
 
-    /// The cubin for `run`, and its kernels. `is_foreign` leaves the compiling to the driver.
+    /// The cubin for `run`, and its kernels. With no `arch`, the compiling is left to the driver.
     pub fn build(
         &self,
         matches: &ArgMatches,
-        is_foreign: bool,
+        arch: Option<Arch>,
     ) -> Result<(Vec<u8>, Vec<Signature>), String> {
         let others = Vec::from_iter(matches.get_many::<PathBuf>("link").into_iter().flatten());
         let format = fatbin::find(&self.bytes).map(|binary| binary.format);
         // The compiler has the best words for what is wrong with a text.
         let is_ptx =
             format.map_or(!self.bytes.contains(&0), |format| format == fatbin::Format::Ptx);
-        if is_ptx && others.is_empty() && !is_foreign {
+        if let Some(arch) = arch.filter(|_| is_ptx && others.is_empty()) {
             let kernels = self.kernels()?;
-            return Ok((self.compile(&compile_options(matches)?)?, kernels));
+            return Ok((self.compile(&compile_options(matches, arch)?)?, kernels));
         }
         let failed = |error| format!("cannot load {}\n{error}", self.name);
         let own = Ok(Input::bytes(&self.name, &self.bytes));
@@ -62,9 +61,8 @@ impl Program {
         let inputs = inputs.collect::<Result<Vec<_>, _>>().map_err(failed)?;
         let mut options = LoadOptions::default();
         options.link.compiler.ptxas = ptxas_words(matches).map(str::to_owned).collect();
-        (options.link.target, options.driver_jit) =
-            ((!is_foreign).then_some(Arch::SM_90A), is_foreign);
-        let linked = match is_foreign {
+        (options.link.target, options.driver_jit) = (arch, arch.is_none());
+        let linked = match options.driver_jit {
             true => warpsmith::load(&inputs, &options).map(|module| module.linked().clone()),
             false => warpsmith::link(&inputs, &options.link),
         };

@@ -20,7 +20,7 @@ const WORTH_REPEATING: Duration = Duration::from_millis(100);
 pub fn run(matches: &ArgMatches) -> Result<i32, Failure> {
     let program = Program::named_by(matches)?;
     let mut runner = Runner::choose(matches)?;
-    let (cubin, kernels) = program.build(matches, runner.is_foreign)?;
+    let (cubin, kernels) = program.build(matches, runner.arch)?;
     let plan = super::plan(matches, &kernels)?;
     let saves = options::strings(matches, "save").into_iter().map(|word| save_target(word, &plan));
     let saves = saves.collect::<Result<Vec<_>, _>>()?;

@@ -3,10 +3,10 @@
 use clap::ArgMatches;
 use gpu::Gpu;
 use launch::{OnGpu, Outcome, Plan, execute};
+use warpsmith::Arch;
 
 use super::options;
 
-const SM: u16 = 90;
 /// For kernels that recurse, whose need no assembler knows.
 const STACK_BYTES: u32 = 8192;
 
@@ -14,8 +14,9 @@ const STACK_BYTES: u32 = 8192;
 pub struct Runner {
     /// How to name it after "ran".
     pub place: String,
-    /// Whether it is a GPU that warpsmith does not compile for. Its context is then current.
-    pub is_foreign: bool,
+    /// What to compile for. None for a GPU that warpsmith does not compile for, whose context is
+    /// then current.
+    pub arch: Option<Arch>,
     kind: Kind,
 }
 
@@ -32,32 +33,52 @@ fn open_gpu(sm: u16) -> Result<Gpu, String> {
     gpu.map_err(|error| error.to_string())
 }
 
+/// The target with all the instructions of a GPU, if warpsmith compiles for it.
+fn target_for(sm: u32) -> Option<Arch> {
+    let target = cubin::Target::ALL.into_iter().rfind(|it| u32::from(it.number()) == sm)?;
+    Arch::from_name(&target.arch().to_string())
+}
+
+/// The number in the name of a target.
+pub fn number_of(arch: Arch) -> u32 {
+    cubin::Arch::parse(&arch.to_string()).expect("a target has a number").number
+}
+
 impl Runner {
     pub fn choose(matches: &ArgMatches) -> Result<Self, String> {
         let wanted = matches.get_one::<String>("on").map(String::as_str);
-        let kind = Kind::Emulator { instruction_limit: options::limit(matches) };
+        let named = matches.get_one::<Arch>("arch").copied();
+        let emulator = |place| Self {
+            place,
+            arch: named.or(Some(Arch::SM_90A)),
+            kind: Kind::Emulator { instruction_limit: options::limit(matches) },
+        };
         if wanted == Some("emulator") {
-            return Ok(Self { place: "in the emulator".to_owned(), is_foreign: false, kind });
+            return Ok(emulator("in the emulator".to_owned()));
         }
         let gpus = gpu::architectures().unwrap_or_default();
-        let foreign = gpus.first().filter(|_| !gpus.contains(&SM.into())).map(|&sm| sm as u16);
+        let newest = gpus.iter().copied().filter(|&sm| target_for(sm).is_some()).max();
+        let ours = named.map(number_of).or(newest);
+        let foreign = gpus.first().copied().filter(|_| ours.is_none());
         let allows_jit = matches.try_get_one::<bool>("driver-jit").ok().flatten();
-        let sm = foreign.filter(|_| allows_jit == Some(&true)).unwrap_or(SM);
+        let sm = ours.or(foreign.filter(|_| allows_jit == Some(&true)));
+        let sm = sm.unwrap_or_else(|| number_of(Arch::SM_90A));
         let advice =
             if foreign.is_some() && allows_jit == Some(&false) { "; see --driver-jit" } else { "" };
-        match open_gpu(sm).map_err(|why| why + advice) {
+        match open_gpu(sm as u16).map_err(|why| why + advice) {
             Ok(gpu) => Ok(Self {
                 place: format!("on the GPU ({})", gpu.name()),
-                is_foreign: foreign.is_some(),
-                kind: Kind::Gpu(sm, Some(gpu)),
+                arch: named.or_else(|| target_for(sm)),
+                kind: Kind::Gpu(sm as u16, Some(gpu)),
             }),
             Err(why) if wanted.is_some() => Err(format!("there is no GPU to run on: {why}")),
-            Err(why) => Ok(Self {
-                place: format!("in the emulator (no GPU: {why})"),
-                is_foreign: false,
-                kind,
-            }),
+            Err(why) => Ok(emulator(format!("in the emulator (no GPU: {why})"))),
         }
+    }
+
+    /// The target, for the commands that have no `--driver-jit`.
+    pub fn own_arch(&self) -> Arch {
+        self.arch.expect("only --driver-jit opens a GPU that warpsmith does not compile for")
     }
 
     pub fn is_gpu(&self) -> bool {

@@ -9,8 +9,9 @@ use std::{fs, process, thread};
 use clap::ArgMatches;
 use launch::{Argument, Buffer, Call, Element, Interpretation, Plan};
 use specimens::{random, written};
+use warpsmith::Arch;
 
-use super::runner::Runner;
+use super::runner::{Runner, number_of};
 use super::{Failure, KERNEL_FAILED, options, shown};
 use crate::{VERSION, files, print, ptxas};
 
@@ -62,10 +63,10 @@ impl Specimen {
         Ok(Self { name: name.to_owned(), ptx: ptx.to_owned(), plan, result_bytes })
     }
 
-    fn random(seed: u64) -> Self {
+    fn random(seed: u64, sm: u32) -> Self {
         Self {
             name: format!("seed-{seed}"),
-            ptx: random::generate(seed).text(),
+            ptx: random::generate_for(seed, sm).text(),
             plan: plan(random::THREADS, random::initial_buffer(), 0),
             result_bytes: random::BUFFER_BYTES,
         }
@@ -80,8 +81,9 @@ impl Specimen {
     }
 }
 
-fn compile(ptx: &str, setting: &str) -> Result<Vec<u8>, String> {
-    let words = ["-arch=sm_90"].into_iter().chain(setting.split(' '));
+fn compile(ptx: &str, arch: Arch, setting: &str) -> Result<Vec<u8>, String> {
+    let arch = format!("-arch={arch}");
+    let words = [arch.as_str()].into_iter().chain(setting.split(' '));
     let options = ptxas::compile_options(words.map(OsString::from).collect())?;
     warpsmith::compile(ptx, &options).map(|output| output.cubin).map_err(|error| error.to_string())
 }
@@ -126,7 +128,7 @@ impl Bench<'_> {
                 break;
             }
             let title = format!("{} at {setting}", specimen.name);
-            let cubin = compile(ptx, setting);
+            let cubin = compile(ptx, self.runner.own_arch(), setting);
             let verdict = match &cubin {
                 Ok(cubin) => {
                     let _ = self.watchdog.send(Some(title.clone()));
@@ -176,16 +178,18 @@ impl Bench<'_> {
 
 pub fn selftest(matches: &ArgMatches) -> Result<i32, Failure> {
     let (start, runner) = (Instant::now(), Runner::choose(matches)?);
-    print(&format!("warpsmith {VERSION}\ntesting code for sm_90 {}\n", runner.place));
+    let sm = number_of(runner.own_arch());
+    print(&format!("warpsmith {VERSION}\ntesting code for sm_{sm} {}\n", runner.place));
     let folder = options::path(matches, "save");
     let mut bench =
         Bench { runner, watchdog: watchdog(), folder, runs: 0, failures: 0, has_faulted: false };
 
     bench.part("built-in kernels", |bench| {
-        let test = |&(name, ptx): &(&str, &str)| {
-            bench.test(&Specimen::written(name, ptx)?, ptx, &SETTINGS)
-        };
-        written::KERNELS.iter().try_for_each(test)
+        let mut legal = written::KERNELS.iter().filter(|(_, ptx)| specimens::suits(ptx, sm));
+        legal.try_for_each(|(name, ptx)| {
+            let ptx = specimens::retarget(ptx, sm);
+            bench.test(&Specimen::written(name, &ptx)?, &ptx, &SETTINGS)
+        })
     })?;
     bench.part("random kernels", |bench| {
         let first = u64::from(*matches.get_one::<u32>("seed").expect("it has a default"));
@@ -194,7 +198,7 @@ pub fn selftest(matches: &ArgMatches) -> Result<i32, Failure> {
             if bench.has_faulted || count.is_none() && start.elapsed() > TIME_ALLOWED {
                 break;
             }
-            let specimen = Specimen::random(seed);
+            let specimen = Specimen::random(seed, sm);
             let ptx = match matches.get_flag("plant-fault") {
                 true => specimen.ptx.replace("popc.b", "clz.b"),
                 false => specimen.ptx.clone(),

@@ -21,13 +21,13 @@ pub fn verify(matches: &ArgMatches) -> Result<i32, Failure> {
     if plan.buffers.is_empty() {
         Err("the launch has no buffer, so there is nothing to compare".to_owned())?;
     }
-    let compiler = compile_options(matches)?;
+    let mut runner = Runner::choose(matches)?;
+    let compiler = compile_options(matches, runner.own_arch())?;
     let (subject, cubin) = match options::path(matches, "cubin").map(Program::read).transpose()? {
         Some(given) if given.is_cubin() => given.kernels().map(|_| (given.name, given.bytes))?,
         Some(given) => Err(format!("{} is not a cubin", given.name))?,
         None => ("warpsmith's code".to_owned(), program.compile(&compiler)?),
     };
-    let mut runner = Runner::choose(matches)?;
     let place = runner.place.clone();
 
     let at_fault = |error| format!("the interpreter cannot finish {}\n{error}", program.name);

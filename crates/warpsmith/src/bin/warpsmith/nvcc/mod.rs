@@ -197,9 +197,10 @@ fn prepare_folder(
     plan: &mut Plan,
 ) -> Result<(), String> {
     if editable.is_some_and(<[_]>::is_empty) {
-        return Err(
-            "this build has no such stage; machine code is editable only for sm_90".to_owned()
-        );
+        return Err(format!(
+            "this build has no such stage; machine code is editable only for {}",
+            warpsmith::internal::TARGETS
+        ));
     }
     if let Ok(earlier) = Plan::load(folder)
         && let Some(path) = earlier.written.keys().find(|path| earlier.is_edited(path))

@@ -14,7 +14,6 @@ use super::{find, journal};
 use crate::binaries::shown;
 use crate::{FAILURE, complain};
 
-const OURS: u32 = 90;
 const FORBIDDEN: &str = "WARPSMITH_NO_FALLBACK";
 
 /// The name under which a toolkit folder keeps NVIDIA's tool.
@@ -36,7 +35,7 @@ pub fn foreign_target(arguments: &[impl AsRef<OsStr>]) -> Option<Arch> {
 }
 
 pub fn is_ours(arch: Arch) -> bool {
-    arch.number == OURS
+    cubin::Target::ALL.iter().any(|target| u32::from(target.number()) == arch.number)
 }
 
 /// Says that NVIDIA's tool is about to run, or why it may not.
