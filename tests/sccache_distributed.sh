@@ -68,6 +68,6 @@ sccache --show-stats | grep -E "$server +4$"
 echo "toolchains = [{ type = 'no_dist', compiler_executable = '$scratch/cuda/bin/ptxas' }]" >>client.toml
 sccache --stop-server >/dev/null
 await '"num_servers":1'
-sccache "$scratch/cuda/bin/nvcc" -arch=sm_80 -gencode arch=compute_90,code=sm_90 -c "$example" -o both.o
-"$warpsmith" check both.o --sass sm_80,sm_90
+sccache "$scratch/cuda/bin/nvcc" -arch=sm_120 -gencode arch=compute_90,code=sm_90 -c "$example" -o both.o
+"$warpsmith" check both.o --sass sm_90,sm_120
 echo passed

@@ -35,6 +35,12 @@ under_exec() {
     "$warpsmith" exec -- nvcc -arch=compute_80 -code=sm_80,sm_90 "$example" -o app && ./app
 }
 
+every_target() {
+    WARPSMITH_NO_FALLBACK=1 "$warpsmith" nvcc -arch=compute_75 \
+        -code=sm_75,sm_80,sm_86,sm_89,sm_90,compute_75 "$here/thrust_sort.cu" -o app
+    "$warpsmith" check app --sass sm_75,sm_80,sm_86,sm_89,sm_90 --keeps-ptx >&2 && ./app
+}
+
 thrust() {
     "$warpsmith" nvcc -arch=sm_90 "$here/thrust_sort.cu" -o app && ./app
 }
@@ -57,6 +63,7 @@ native() {
 declare -A wanted=(
     [ptx_edit]="12289 20481" [sass_edit]=20481 [saved_log]=20481 [under_exec]=12289
     [thrust]="sorted 499500" [separate]="111 1110" [separate_in_steps]="111 1110" [native]=12289
+    [every_target]="sorted 499500"
 )
 if command -v clang++-22 >/dev/null; then
     for name in native thrust separate_in_steps; do

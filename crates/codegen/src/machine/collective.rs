@@ -3,8 +3,8 @@
 //! Needs laid-out code. A run of sites with one mask starts with a branch that is taken if a member
 //! is missing. It leads to a copy of the run in which each operation stands between
 //! `WARPSYNC.COLLECTIVE` and `ENDCOLLECTIVE`. The machine runs one such body for the threads of all
-//! sites, so every body uses the same registers, whose contents wait in the frame. Before
-//! Hopper the body is a call to one of the [`super::subroutines`]. Linear.
+//! sites, so every body uses the same registers, whose contents wait in the frame until the run
+//! needs them or ends. Before Hopper the body is a call to one of the [`super::subroutines`]. Linear.
 
 use std::ops::Range;
 
@@ -154,8 +154,18 @@ fn slow_copy(
     let served = (0..run.len()).filter(is_sync).map(|at| operation_of(function, run, at));
     let mut served = served.collect::<Vec<_>>().into_iter();
     let (chip, own_calls, operands) = (function.chip, function.calls.len(), &mut function.operands);
-    let mut copy =
-        Writer { chip, operands, insts: Vec::new(), origin: 0, frame_offset, meetings, own_calls };
+    let (insts, saved, parked) = (Vec::new(), 0, 0);
+    let mut copy = Writer {
+        chip,
+        operands,
+        insts,
+        origin: 0,
+        frame_offset,
+        meetings,
+        own_calls,
+        saved,
+        parked,
+    };
     let (mut operation, mut mask) = (None, Operand::UNDEF);
     let mut insts = run.iter().enumerate();
     let mut group_test = None;
@@ -165,6 +175,7 @@ fn slow_copy(
             (operation, mask) = (served.next().flatten(), copy.operands.srcs(inst)[0]);
             if mask.kind == Kind::Gpr {
                 // Its register may hold something else by the time of the operation.
+                copy.reclaim(&[mask]);
                 copy.save(SAVED_MASK, mask);
             }
             if operation.is_none() {
@@ -179,11 +190,13 @@ fn slow_copy(
             // A body serves one group, though several may leave it together.
             let is_alone = copy.operands.dsts(inst)[1];
             copy.copy_truth(is_alone, Operand::TRUE);
+            copy.note_written(is_alone);
         } else {
-            let inst = copy.operands.duplicate(inst);
-            copy.insts.push(inst);
+            copy.repeat(inst);
         }
     }
+    copy.reclaim(&[TRUTH]);
+    copy.reclaim(borrowed(chip));
     copy.emit(Opcode::Bra, Mods::NONE, &[], &[Operand::imm(after.0)]);
     copy.insts
 }
@@ -196,6 +209,10 @@ struct Writer<'a> {
     frame_offset: u32,
     meetings: &'a mut Vec<Meeting>,
     own_calls: usize,
+    /// A bit for each word of the frame that has the content of its borrowed register.
+    saved: u32,
+    /// Those of them whose register holds something else.
+    parked: u32,
 }
 
 impl Writer<'_> {
@@ -211,6 +228,56 @@ impl Writer<'_> {
     fn restore(&mut self, register: Operand, word: u32) {
         let offset = Operand::imm(self.frame_offset + 4 * word);
         self.emit(Opcode::Ldl, Mods::NONE, &[register], &[STACK, Operand::ZERO, offset]);
+    }
+
+    /// The bit of a register in `saved` and `parked`, or none if it is not borrowed.
+    fn bit(&self, register: Operand) -> u32 {
+        match register.bare() {
+            TRUTH => 1 << SAVED_TRUTH,
+            register if borrowed(self.chip).contains(&register) => 1 << register.data,
+            _ => 0,
+        }
+    }
+
+    fn park(&mut self, register: Operand) {
+        let bit = self.bit(register);
+        if self.saved & bit == 0 && register == TRUTH {
+            self.park(MASK);
+            self.emit(Opcode::Sel, Mods::NONE, &[MASK], &[Operand::ZERO, Operand::imm(1), TRUTH]);
+            self.save(SAVED_TRUTH, MASK);
+        } else if self.saved & bit == 0 {
+            self.save(register.data, register);
+        }
+        (self.saved, self.parked) = (self.saved | bit, self.parked | bit);
+    }
+
+    /// Gives those of `operands` that are parked their contents back.
+    fn reclaim(&mut self, operands: &[Operand]) {
+        if operands.iter().any(|&it| self.parked & self.bit(it) == 1 << SAVED_TRUTH) {
+            self.park(MASK);
+            self.restore(MASK, SAVED_TRUTH);
+            self.emit(Opcode::Isetp, Mods::of(Compare::Eq), &[TRUTH], &[MASK, Operand::ZERO]);
+            self.parked &= !self.bit(TRUTH);
+        }
+        for &operand in operands {
+            if self.parked & self.bit(operand) != 0 {
+                self.restore(operand.bare(), operand.data);
+                self.parked &= !self.bit(operand);
+            }
+        }
+    }
+
+    fn note_written(&mut self, register: Operand) {
+        let others = !self.bit(register);
+        (self.saved, self.parked) = (self.saved & others, self.parked & others);
+    }
+
+    fn repeat(&mut self, inst: &Inst) {
+        let (all, results) = (self.operands.all(inst).to_vec(), inst.dst_count());
+        self.reclaim(&all[if inst.is_guarded() { 0 } else { results }..]);
+        all[..results].iter().for_each(|&result| self.note_written(result));
+        let inst = self.operands.duplicate(inst);
+        self.insts.push(inst);
     }
 
     /// Copies what `source` held before the registers were borrowed.
@@ -230,9 +297,10 @@ impl Writer<'_> {
     /// Does `operation` together with the other members of `mask`, wherever they are.
     fn meet(&mut self, mask: Operand, operation: Option<&Inst>, results: &[Operand]) {
         let borrowed = borrowed(self.chip);
-        borrowed.iter().for_each(|&register| self.save(register.data, register));
-        self.emit(Opcode::Sel, Mods::NONE, &[MASK], &[Operand::ZERO, Operand::imm(1), TRUTH]);
-        self.save(SAVED_TRUTH, MASK);
+        if operation.is_some_and(|op| self.operands.srcs(op).iter().any(|it| it.bare() == TRUTH)) {
+            self.reclaim(&[TRUTH]);
+        }
+        borrowed.iter().chain(&[TRUTH]).for_each(|&register| self.park(register));
 
         // All hold if none fails, which is how a vote under a variable mask is written.
         let is_inverted =
@@ -266,11 +334,9 @@ impl Writer<'_> {
                 _ => {}
             }
         }
-        if !results.contains(&TRUTH) {
-            self.restore(MASK, SAVED_TRUTH);
-            self.emit(Opcode::Isetp, Mods::of(Compare::Eq), &[TRUTH], &[MASK, Operand::ZERO]);
+        if results.contains(&TRUTH) {
+            self.note_written(TRUTH);
         }
-        borrowed.iter().for_each(|&register| self.restore(register, register.data));
     }
 
     fn call(&mut self, meeting: Meeting) {
