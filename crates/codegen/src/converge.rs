@@ -59,7 +59,13 @@ pub fn place_barriers(
             false => function[id].insts.iter().any(|it| it.is(Opcode::Nanosleep)),
         };
         yielding.extend(function.block_ids().filter(parts));
-        distrust_after(function, structure, yielding, &mut is_whole);
+        let mut apart = after_last_whole(function, structure, yielding, &is_whole);
+        // Uniformity takes threads to meet at these, and so sees nothing parted further on.
+        apart.extend(function.block_ids().filter(|&id| {
+            let is_counted_on = uniformity.closes(id) && !is_joined[id.index()];
+            is_counted_on && needs_barrier(function, structure, uniformity, id)
+        }));
+        distrust_from(function, apart, &mut is_whole);
     }
     if let Some(first) = meetings::mark(function, structure, &is_whole) {
         is_whole[first.index()..].fill(false);
@@ -88,13 +94,13 @@ fn sleeps_apart(
 }
 
 /// A thread that yields or sleeps is no longer waited for. So barriers prove nothing on any path from
-/// the last block before it that had the warp whole.
-fn distrust_after(
+/// the last block before it that had the warp whole. Returns the first blocks of those paths.
+fn after_last_whole(
     function: &Function,
     structure: &Structure,
     mut yielding: Vec<BlockId>,
-    is_whole: &mut [bool],
-) {
+    is_whole: &[bool],
+) -> Vec<BlockId> {
     let mut is_seen = vec![false; is_whole.len()];
     let mut reached = Vec::new();
     while let Some(block) = yielding.pop() {
@@ -104,9 +110,13 @@ fn distrust_after(
             yielding.push(structure.parent(block));
         }
     }
-    is_seen.fill(false);
+    reached
+}
+
+fn distrust_from(function: &Function, mut reached: Vec<BlockId>, is_whole: &mut [bool]) {
+    let mut is_seen = vec![false; is_whole.len()];
     while let Some(block) = reached.pop() {
-        if !std::mem::replace(&mut is_seen[BlockId::index(block)], true) {
+        if !std::mem::replace(&mut is_seen[block.index()], true) {
             is_whole[block.index()] = false;
             reached.extend(&function[block].succs);
         }
