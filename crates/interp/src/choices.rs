@@ -120,7 +120,7 @@ impl Choices {
             return exact;
         }
         let magnitude = terms.clone().map(f64::abs).sum::<f64>().max(f64::MIN_POSITIVE);
-        let unit = (magnitude.log2().ceil() - f64::from(digits)).exp2();
+        let unit = libm::exp2(libm::log2(magnitude).ceil() - f64::from(digits));
         let lost: f64 = terms.map(|term| term.abs() % unit).sum();
         exact + self.lean(exact, magnitude) * lost
     }

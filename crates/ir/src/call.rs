@@ -80,7 +80,7 @@ impl Function {
     /// Whether uniform registers that it or its kernel has set outlast its calls. That other code
     /// preserves any is known only of Hopper.
     pub fn keeps_uniforms(&self) -> bool {
-        !self.has_unknown_callers() && !(self.follows_abi() && self.chip.is_before_hopper())
+        !(self.has_unknown_callers() || self.follows_abi() && self.chip.is_before_hopper())
     }
 
     /// Where this block's shared memory starts.

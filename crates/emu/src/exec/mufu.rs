@@ -14,19 +14,19 @@ use crate::float::Format;
 fn sine(turns: f64) -> f64 {
     let turns = if turns == 0.0 { turns } else { turns - turns.round_ties_even() };
     let folded = if turns.abs() > 0.25 { 0.5f64.copysign(turns) - turns } else { turns };
-    (TAU * folded).sin()
+    libm::sin(TAU * folded)
 }
 
 fn evaluate(function: MufuOp, x: f64) -> f64 {
     match function {
         MufuOp::Cos => sine(x.fract() + 0.25),
         MufuOp::Sin => sine(x),
-        MufuOp::Ex2 => x.exp2(),
-        MufuOp::Lg2 => x.log2(),
+        MufuOp::Ex2 => libm::exp2(x),
+        MufuOp::Lg2 => libm::log2(x),
         MufuOp::Rcp | MufuOp::Rcp64h => x.recip(),
         MufuOp::Rsq | MufuOp::Rsq64h => x.sqrt().recip(),
         MufuOp::Sqrt => x.sqrt(),
-        MufuOp::Tanh => x.tanh(),
+        MufuOp::Tanh => libm::tanh(x),
     }
 }
 

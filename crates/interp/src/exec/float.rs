@@ -63,11 +63,11 @@ impl Step<'_, '_, '_> {
             Rcp => Exact::Quotient(1.0, a),
             Sqrt => Exact::Root(a),
             Rsqrt => Exact::Value(1.0 / a.sqrt()),
-            Sin => Exact::Value(a.sin()),
-            Cos => Exact::Value(a.cos()),
-            Lg2 => Exact::Value(a.log2()),
-            Ex2 => Exact::Value(a.exp2()),
-            Tanh => Exact::Value(a.tanh()),
+            Sin => Exact::Value(libm::sin(a)),
+            Cos => Exact::Value(libm::cos(a)),
+            Lg2 => Exact::Value(libm::log2(a)),
+            Ex2 => Exact::Value(libm::exp2(a)),
+            Tanh => Exact::Value(libm::tanh(a)),
             _ => Exact::Value(self.min_max(a, b)),
         };
         let instruction = (self.opcode, self.modifiers, format);

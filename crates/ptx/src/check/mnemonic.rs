@@ -155,7 +155,7 @@ fn take_opcode(words: &mut Vec<&str>) -> Option<Opcode> {
     ];
     // The later opcodes are spelled in order, and the longest match counts.
     let in_order = Opcode::ALL[Mma as usize..StBulk as usize].iter().filter(|opcode| {
-        opcode.name().split('.').enumerate().all(|(index, word)| words.get(index) == Some(&word))
+        opcode.name().split(['.']).enumerate().all(|(index, word)| words.get(index) == Some(&word))
     });
     if let Some(&opcode) = in_order.max_by_key(|opcode| opcode.name().len()) {
         words.drain(..opcode.name().split('.').count());
@@ -196,9 +196,10 @@ const ORDERED: [fn(&str) -> bool; 2] = [
 ];
 
 fn choices(pattern: &'static str) -> impl Iterator<Item = Choice> {
-    let alternatives = pattern.trim_end_matches('?').split('|');
-    alternatives.flat_map(|choice| forms::expand(choice).split('|')).map(|choice| {
-        let (word, gate) = choice.split_once('@').unwrap_or((choice, ""));
+    // On words this short, a search for an array is quicker than one for a character.
+    let alternatives = pattern.trim_end_matches('?').split(['|']);
+    alternatives.flat_map(|choice| forms::expand(choice).split(['|'])).map(|choice| {
+        let (word, gate) = choice.split_once(['@']).unwrap_or((choice, ""));
         let number = |text: &str| text.parse::<u8>().expect("the table's gates are numbers");
         let since = gate.split_once('/').map(|(arch, isa)| Since(number(arch).into(), number(isa)));
         Choice { word, since: since.unwrap_or_default() }

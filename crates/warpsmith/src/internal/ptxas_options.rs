@@ -68,7 +68,7 @@ macro_rules! add {
 }
 
 const TABLE: &[Spec<Action>] = table! {
-    "gpu-name" "arch" "NAME" "Generate code for sm_75, sm_80, sm_86, sm_89, sm_90 or sm_90a. With compute_XX, only check the input."
+    "gpu-name" "arch" "NAME" "Generate code for 'sm_75', 'sm_80', 'sm_86', 'sm_89', 'sm_90' or 'sm_90a'. With compute_XX, only check the input."
         => Value(set_arch);
     "output-file" "o" "FILE" "Where to write the cubin; elf.o by default."
         => set!(output = |path| Ok::<_, String>(PathBuf::from(path)));

@@ -80,7 +80,7 @@ fn what_is_lacking_is_named() {
     let Some(folder) = with_headers() else { return };
     folder.write("k.cu", "__device__ __managed__ int shared;");
     folder.refused("nvcc --front-end clang -arch=sm_90 -ptx k.cu", 1, "need NVIDIA's front end");
-    let mut command = folder.command(PROGRAM, "nvcc --front-end clang -c k.cu");
+    let mut command = folder.command(PROGRAM, "nvcc --front-end clang -arch=sm_120 -c k.cu");
     let foreign = outcome(command.env("PATH", "").env("WARPSMITH_CLANG", "clang++-22"));
     assert!(foreign.status == 1 && foreign.stderr.contains("give -arch=sm_90"), "{foreign:?}");
 }
