@@ -206,9 +206,11 @@ mod tests {
     #[test]
     fn the_judge_and_the_corpus_list_as_in_nvdisasm_and_assemble_back() {
         let (Some(tools), Some(shared)) = (cuda_tool(""), shared_folder()) else { return };
-        let tally =
-            compare_all(&tools, Chip::Sm90, &shared_inputs(&shared).unwrap(), usize::MAX, true)
-                .unwrap();
+        // ptxas needs minutes for the four largest files, which the command itself does take.
+        let mut paths = shared_inputs(&shared).unwrap();
+        let is_large = |path: &PathBuf| fs::metadata(path).unwrap().len() > 250_000;
+        paths.retain(|path| path.extension().is_some_and(|end| end == "ptx") || !is_large(path));
+        let tally = compare_all(&tools, Chip::Sm90, &paths, usize::MAX, true).unwrap();
         assert!(
             tally.passes(),
             "{}",
