@@ -207,3 +207,35 @@ fn nothing_waits_between_an_arrival_and_its_products() {
     }
     assert!(count(&code, Opcode::WarpgroupArrive) > 0);
 }
+
+#[test]
+fn masks_are_made_when_they_are_needed() {
+    let lines = |line: fn(u32) -> String| String::from_iter((0..12).map(line));
+    let masks = lines(|at| format!("setp.gt.u32 %p{at}, %n, {at};"));
+    let stores = lines(|at| format!("@%p{at} st.volatile.global.u32 [%a], {};", 100 + at));
+    let (_, code) = compile(&format!(
+        "// k<<<1,1>>>(out) given u32: 9; writes u32: 108\n{HEADER}
+        .entry k(.param .u64 out) {{ .reg .b32 %n; .reg .b64 %a; .reg .pred %p<12>;
+        ld.param.u64 %a, [out]; ld.volatile.global.u32 %n, [%a]; {masks} {stores} }}"
+    ));
+    assert_eq!([Opcode::Isetp, Opcode::Sel].map(|it| count(&code, it)), [12, 0]);
+}
+
+#[test]
+fn the_time_of_wide_products_is_shared_and_used() {
+    let Some(shared) = testkit::shared_folder() else { return };
+    let ptx = std::fs::read(shared.join("judge/cases/triton_matmul_fp16/kernel.ptx")).unwrap();
+    let mut options = Options::default();
+    options.arch = Arch::SM_90A;
+    let code = decode(&warpsmith::compile(ptx, &options).unwrap());
+    let runs: Vec<_> = code.split_inclusive(|it| it.opcode == Opcode::Hgmma).collect();
+    let cycles =
+        |run: &[Instruction]| run.iter().map(|it| u32::from(it.control.stall)).sum::<u32>();
+    for pair in runs[..4].windows(2) {
+        let gap = cycles(&pair[0][pair[0].len() - 1..]) + cycles(&pair[1][..pair[1].len() - 1]);
+        assert_eq!(gap, 28);
+    }
+    // The addresses of the results are ready before the last products are.
+    let last_wait = code.iter().rposition(|it| it.opcode == Opcode::WarpgroupDepbar).unwrap();
+    assert_eq!(count(&code[last_wait..], Opcode::ImadWide), 0);
+}

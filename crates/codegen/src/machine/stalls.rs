@@ -40,6 +40,7 @@ struct Clock {
     tensor_reads: [u32; RESOURCES],
     raised: [u32; abi::SCOREBOARDS as usize],
     unit_free: [u32; Pipe::COUNT],
+    next_product: u32,
 }
 
 pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
@@ -55,6 +56,7 @@ pub fn assign_stalls(function: &Function, controls: &mut [Control]) {
         tensor_reads: [0; RESOURCES],
         raised: Default::default(),
         unit_free: [0; Pipe::COUNT],
+        next_product: 0,
     };
     let operands = &function.operands;
     let mut position: usize = 0;
@@ -121,6 +123,9 @@ impl Clock {
         };
         let mut cycle = after_write(&operands.guard(inst), Read::Guard)
             .max(self.unit_free[pipe.unit() as usize]);
+        if inst.accumulates() {
+            cycle = cycle.max(self.next_product);
+        }
         for src in operands.srcs(inst) {
             cycle = cycle.max(after_write(src, read_kind(src)));
         }
@@ -162,6 +167,10 @@ impl Clock {
         self.now = cycle;
         self.unit_free[pipe.unit() as usize] =
             cycle + u32::from(self.chip.exclusive_cycles(pipe, inst.mods));
+        if inst.accumulates() {
+            self.next_product =
+                cycle + u32::from(timing::product_interval(opcode_of(inst), inst.mods));
+        }
         for at in operands.uses(inst).iter().filter_map(resource) {
             self.reads[at] = Touch { cycle, pipe };
             if pipe == Pipe::Tensor {

@@ -1,6 +1,6 @@
 //! Decides which values are in which registers at the top of a block.
 
-use ir::{BlockId, Phi, Value};
+use ir::{BlockId, File, Phi, Value};
 
 use super::assign::{Allocator, NOWHERE};
 use super::next_use::{DEAD, LOOP_EXIT};
@@ -122,7 +122,16 @@ impl Allocator<'_> {
         candidates.sort_unstable();
         let used_inside =
             candidates.partition_point(|&(distance, _)| !is_header || distance < LOOP_EXIT);
-        let kept = candidates.len().min(capacity as usize).min(used_inside + passing_room as usize);
+        let mut kept =
+            candidates.len().min(capacity as usize).min(used_inside + passing_room as usize);
+        if is_header && self.transfer.file == File::Pred {
+            // Those that the loop's own push out would be made again on the edge back, behind a branch.
+            let live = self.liveness.live_in(self.block).len() as u32;
+            let own = self.pressures[self.block.index()].saturating_sub(live);
+            if used_inside as u32 + own > capacity {
+                kept = kept.min(capacity.saturating_sub(own + 1) as usize);
+            }
+        }
         let (kept, dropped) = candidates.split_at(kept);
         for &(_, value) in dropped {
             if self.register_of(value) != NOWHERE {

@@ -13,6 +13,8 @@ use crate::analysis::Lists;
 const MAX_STORES_PASSED: usize = 16;
 /// About how long a memory instruction takes to read its registers.
 const LATE_READ: u16 = 12;
+/// About how long the products of the block before go on.
+const EARLIER_PRODUCTS: u16 = 256;
 const NONE: u32 = u32::MAX;
 const PREDICATE_SLOTS: usize = 8;
 const REGISTER_SLOTS: usize = 256;
@@ -37,6 +39,8 @@ pub enum Naming {
 pub struct Node {
     pub pipe: Pipe,
     latency: u16,
+    /// The cycles from the top of the block before it can issue, for the sake of earlier blocks.
+    pub delay: u16,
 }
 
 #[derive(Clone, Copy)]
@@ -146,9 +150,17 @@ impl Graph {
                     // A wait that leaves groups pending is taken to be for those of long ago.
                     let is_for_all = operands.srcs(inst)[0] == Operand::ZERO;
                     self.add_edge(product, node, if is_for_all { work } else { 0 });
+                    if is_for_all && product == NONE && wait == NONE {
+                        self.nodes[node as usize].delay = EARLIER_PRODUCTS;
+                    }
                     (wait, work) = (node, 0);
                 }
                 _ if inst.accumulates() => {
+                    if let Some(&Inst { op: Op::Hw(opcode), mods, .. }) =
+                        insts.get(product as usize)
+                    {
+                        self.add_edge(product, node, timing::product_interval(opcode, mods).into());
+                    }
                     (product, work) = (node, work.saturating_add(inst.dst_count() as u16))
                 }
                 _ => {}
@@ -388,5 +400,6 @@ fn describe(chip: Chip, inst: &Inst) -> Node {
     Node {
         pipe,
         latency: if pipe.is_variable() { timing::typical_latency(opcode, inst.mods) } else { 0 },
+        delay: 0,
     }
 }

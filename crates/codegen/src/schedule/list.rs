@@ -104,10 +104,10 @@ impl ListScheduler {
 
     fn prepare(&mut self, graph: &Graph) {
         let count = graph.nodes.len();
-        for table in [&mut self.ready_at, &mut self.waiting] {
-            table.clear();
-            table.resize(count, 0);
-        }
+        self.ready_at.clear();
+        self.ready_at.extend(graph.nodes.iter().map(|node| u32::from(node.delay)));
+        self.waiting.clear();
+        self.waiting.resize(count, 0);
         self.deadlines.resize(count, 0);
         self.output.reserve(count);
         for node in (0..count).rev() {

@@ -7,6 +7,7 @@
 
 mod graph;
 mod list;
+mod postpone;
 mod pressure;
 mod relieve;
 
@@ -133,6 +134,16 @@ pub fn relieve_blocks(
         proposals.into_iter().for_each(|(id, order)| function[id].insts = order);
         (budget.floor, *pressures) = (step, block_pressures(function, liveness, File::Gpr));
     }
+}
+
+/// Gives an order that needs fewer predicates to the blocks that would spill some.
+pub fn relieve_predicates(function: &mut Function, budget: Budget, demand: &mut Demand) {
+    let limits = limits_at_entry(function, budget.cap);
+    let cap_of = |id: BlockId| limits.as_ref().map_or(budget.cap, |limits| limits[id.index()]);
+    let step = step_for(budget, demand.peak());
+    postpone::postpone_predicates(function, demand, |id, registers| {
+        registers <= for_values(step.min(cap_of(id))) && step_for(budget, registers) <= step
+    });
 }
 
 /// Reorders the blocks that are now longer than their `lengths` before allocation.

@@ -8,7 +8,7 @@
 
 mod before_hopper;
 
-use crate::mods::{MmaShape, Sparse, Width};
+use crate::mods::{ColumnTiles, MmaShape, Sparse, Width};
 use crate::{Mods, Opcode};
 
 /// A class of instructions with the same fixed latencies.
@@ -162,6 +162,16 @@ pub fn exclusive_cycles(pipe: Pipe, mods: Mods) -> u8 {
         Pipe::DoubleTensor => 4 * mods.get::<MmaShape>().rows_and_depth().1 as u8,
         Pipe::Warpgroup => issue_interval(pipe),
         _ => issue_interval(pipe).min(2),
+    }
+}
+
+/// The cycles that ptxas leaves between a warpgroup's product of floats and its next product.
+/// Results do not depend on it, but another warpgroup can get a product in between.
+pub fn product_interval(opcode: Opcode, mods: Mods) -> u8 {
+    match opcode {
+        Opcode::Hgmma | Opcode::Qgmma if mods.has(Sparse) => mods.get::<ColumnTiles>().0,
+        Opcode::Hgmma | Opcode::Qgmma => mods.get::<ColumnTiles>().0.saturating_sub(4),
+        _ => 0,
     }
 }
 
