@@ -95,6 +95,8 @@ pub struct Inst {
     pub op: Op,
     dst_count: u8,
     src_count: u8,
+    /// The sources and the tail.
+    use_count: u16,
     tail: Tail,
     /// A float multiply or add that may become part of a fused multiply-add.
     pub fusable: bool,
@@ -167,12 +169,16 @@ impl Inst {
     }
 
     fn end(&self) -> usize {
-        self.srcs_end()
-            + if self.tail == Tail::None {
-                0
-            } else {
-                self.dst_count() + self.is_guarded() as usize
-            }
+        self.srcs_start() + self.use_count as usize
+    }
+
+    fn set_tail(&mut self, tail: Tail) {
+        let length = match tail {
+            Tail::None => 0,
+            Tail::Guarded => u16::from(self.dst_count) + 1,
+            Tail::Accumulated => self.dst_count.into(),
+        };
+        (self.tail, self.use_count) = (tail, u16::from(self.src_count) + length);
     }
 }
 
@@ -206,6 +212,7 @@ impl Operands {
             op: op.into(),
             dst_count,
             src_count,
+            use_count: src_count.into(),
             tail: Tail::None,
             fusable: false,
         }
@@ -215,7 +222,7 @@ impl Operands {
     pub fn set_guard(&mut self, inst: &mut Inst, guard: Operand, olds: &[Operand]) {
         self.set_accumulator(inst, olds);
         self.0.push(guard);
-        inst.tail = Tail::Guarded;
+        inst.set_tail(Tail::Guarded);
     }
 
     /// Makes `inst` read `olds` from the registers of its destinations.
@@ -227,12 +234,12 @@ impl Operands {
             inst.start = start;
         }
         self.0.extend_from_slice(olds);
-        inst.tail = Tail::Accumulated;
+        inst.set_tail(Tail::Accumulated);
     }
 
     pub fn clear_guard(&mut self, inst: &mut Inst) {
         if inst.is_guarded() {
-            inst.tail = Tail::None;
+            inst.set_tail(Tail::None);
         }
     }
 
@@ -248,6 +255,7 @@ impl Operands {
             inst.start = start;
         }
         (inst.op, inst.mods, inst.src_count) = (op.into(), mods, srcs.len() as u8);
+        inst.set_tail(Tail::None);
     }
 
     /// A copy of `inst` with operands of its own.

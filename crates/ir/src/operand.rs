@@ -161,9 +161,20 @@ impl Operand {
         self.is_value().then_some(Value(self.data))
     }
 
+    /// The index of the value named, or else `spare`. A table with a spare entry needs no branch,
+    /// and this one would be hard to predict.
+    pub fn index_or(self, spare: usize) -> usize {
+        std::hint::select_unpredictable(self.is_value(), self.data as usize, spare)
+    }
+
     /// The value named, if it is in `file`.
     pub fn value_in(self, file: File) -> Option<Value> {
         (self.kind == file.into()).then_some(Value(self.data))
+    }
+
+    /// [`Operand::index_or`] for the values of one file.
+    pub fn index_in_or(self, file: File, spare: usize) -> usize {
+        std::hint::select_unpredictable(self.kind == file.into(), self.data as usize, spare)
     }
 
     /// The bits of an immediate that has no modifiers.

@@ -56,14 +56,14 @@ impl Definitions {
 
 /// How many operands read each value.
 pub fn use_counts(function: &Function) -> Vec<u32> {
-    let mut counts = vec![0; function.value_count()];
-    let mut count = |uses: &[Operand]| {
-        uses.iter().filter_map(|used| used.value()).for_each(|value| counts[value.index()] += 1)
-    };
+    let spare = function.value_count();
+    let mut counts = vec![0; spare + 1];
+    let mut count = |uses: &[Operand]| uses.iter().for_each(|it| counts[it.index_or(spare)] += 1);
     for block in &function.blocks {
         block.phis.iter().for_each(|phi| count(&phi.args));
         block.insts.iter().for_each(|inst| count(function.operands.uses(inst)));
     }
+    counts.pop();
     counts
 }
 

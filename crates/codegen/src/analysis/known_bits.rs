@@ -47,6 +47,7 @@ impl KnownZeros {
         known
     }
 
+    #[inline]
     pub fn of(&self, operand: Operand) -> u32 {
         let zeros = match operand.kind {
             Kind::Gpr => self.0.get(operand.data as usize).copied().unwrap_or(0),
@@ -72,6 +73,12 @@ impl KnownZeros {
     }
 
     pub fn record(&mut self, operands: &Operands, inst: &Inst) {
+        if let (&[dst], []) = (operands.dsts(inst), operands.olds(inst)) {
+            if dst.kind == Kind::Gpr {
+                self.set(dst, self.of_first_result(inst, operands.srcs(inst)));
+            }
+            return;
+        }
         for (index, &dst) in
             operands.dsts(inst).iter().enumerate().filter(|(_, dst)| dst.kind == Kind::Gpr)
         {
@@ -110,14 +117,12 @@ impl KnownZeros {
             Opcode::Lop3 if srcs[1].is_value() && zeros(0) | zeros(1) == 0 => 0,
             Opcode::Lop3 => {
                 // For each source, the bits that may be zero and those that may be one.
-                let [a, b, c] = [0, 1, 2].map(|at| [!srcs[at].as_imm().unwrap_or(0), !zeros(at)]);
-                let table = u32::from(mods.get::<Lut>().0);
-                !(0..8).fold(0, |ones, row| {
-                    ones | a[row >> 2]
-                        & b[row >> 1 & 1]
-                        & c[row & 1]
-                        & (table >> row & 1).wrapping_neg()
-                })
+                let may_be = |at: usize| [!srcs[at].as_imm().unwrap_or(0), !zeros(at)];
+                let (a, b, c, table) = (may_be(0), may_be(1), may_be(2), mods.get::<Lut>().0);
+                // Where the result may be one, for each two bits of the table that `c` picks from.
+                let by_c = [0, c[0], c[1], c[0] | c[1]];
+                let row = |first: u8| by_c[usize::from(table >> first & 3)];
+                !(a[0] & (b[0] & row(0) | b[1] & row(2)) | a[1] & (b[0] & row(4) | b[1] & row(6)))
             }
             Opcode::Shf if mods.has(Right) && mods.has(High) && mods.has(ShiftType::U32) => {
                 match srcs[1].as_imm() {

@@ -46,12 +46,13 @@ impl LiveSet {
 
 /// The most values of `file` that are live at once in each block of an SSA function.
 pub fn block_pressures(function: &Function, liveness: &Liveness, file: File) -> Vec<u32> {
-    let mut live = LiveSet::new(function.value_count());
+    // The spare entry is always live, and not counted.
+    let spare = Value(function.value_count() as u32);
+    let mut live = LiveSet::new(spare.index() + 1);
     let operands = &function.operands;
     let pressure = |id| {
-        live.reset(
-            liveness.live_out(function, id).filter(|value| function.files[value.index()] == file),
-        );
+        let outliving = liveness.live_out(function, id);
+        live.reset(outliving.filter(|value| function.files[value.index()] == file).chain([spare]));
         let mut peak = live.len();
         for inst in function[id].insts.iter().rev() {
             operands
@@ -59,14 +60,12 @@ pub fn block_pressures(function: &Function, liveness: &Liveness, file: File) -> 
                 .iter()
                 .filter_map(|dst| dst.value_in(file))
                 .for_each(|value| live.remove(value));
-            operands
-                .uses(inst)
-                .iter()
-                .filter_map(|src| src.value_in(file))
-                .for_each(|value| _ = live.insert(value));
+            for used in operands.uses(inst) {
+                live.insert(Value(used.index_in_or(file, spare.index()) as u32));
+            }
             peak = peak.max(live.len());
         }
-        peak
+        peak - 1
     };
     function.block_ids().map(pressure).collect()
 }

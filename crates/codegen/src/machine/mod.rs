@@ -56,8 +56,11 @@ const fn uniform(number: u8) -> Operand {
 const RESOURCES: usize = 336;
 
 fn resource(operand: &Operand) -> Option<usize> {
+    // A test for the commonest kind is better predicted than a jump on all of them.
+    if operand.kind == Kind::Gpr {
+        return Some(operand.data as usize);
+    }
     let first = match operand.kind {
-        Kind::Gpr => 0,
         Kind::Pred => 256,
         Kind::UniformPred if operand.data != u32::from(sass::PT) => 264,
         Kind::Uniform if operand.data != u32::from(sass::URZ) => 272,

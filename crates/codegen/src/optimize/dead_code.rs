@@ -6,72 +6,104 @@ use ir::{Function, Inst, Kind, Op, Operand, Operands};
 use sass::mods::{AtomOp, Extended};
 use sass::{Mods, Opcode};
 
+/// A phi or an instruction, by its block and its place there.
 #[derive(Clone, Copy)]
-enum Site {
-    Nowhere,
-    Phi { block: u32, index: u32 },
-    Inst { block: u32, index: u32 },
+struct Site {
+    block: u32,
+    index: u32,
+}
+
+/// What the backward sweep did not find wholly in use, last first. Nothing else is looked at again.
+#[derive(Default)]
+struct Doubtful {
+    phis: Vec<Site>,
+    insts: Vec<Site>,
 }
 
 pub fn remove_dead_code(function: &mut Function) {
-    let is_live = mark(function);
+    let (mut is_live, doubtful, carried) = sweep_backwards(function);
+    if !carried.is_empty() {
+        follow_carried(function, &doubtful, carried, &mut is_live);
+    }
     let is_used = |operand: &Operand| operand.value().is_some_and(|value| is_live[value.index()]);
     let Function { blocks, operands, .. } = function;
-    for block in blocks {
-        block.phis.retain(|phi| is_used(&phi.dst));
-        block.insts.retain_mut(|inst| {
-            let dsts = operands.dsts(inst);
-            if !dsts.is_empty() && dsts.iter().all(is_used) {
-                return true;
-            }
-            if dsts.iter().any(is_used) {
-                if low_sources(inst).is_some() && !is_used(&dsts[1]) {
-                    narrow(operands, inst);
+    for sites in doubtful.phis.chunk_by(|a, b| a.block == b.block) {
+        blocks[sites[0].block as usize].phis.retain(|phi| is_used(&phi.dst));
+    }
+    for sites in doubtful.insts.chunk_by(|a, b| a.block == b.block) {
+        let insts = &mut blocks[sites[0].block as usize].insts;
+        // Those before `rest` are settled, and `removed` of them have gone.
+        let (mut rest, mut removed) = (0, 0);
+        for at in sites.iter().rev().map(|site| site.index as usize) {
+            if !trim(operands, &mut insts[at], is_used) {
+                if removed > 0 {
+                    insts.copy_within(rest..at, rest - removed);
                 }
-            } else if operands.effect(inst).is_removable() {
-                return false;
-            } else if inst.is(Opcode::Atomg)
-                && !matches!(inst.mods.get(), AtomOp::Exch | AtomOp::Cas)
-            {
-                *inst = as_reduction(operands, inst);
+                (rest, removed) = (at + 1, removed + 1);
             }
-            // A word of a tuple needs its register even when unused; any other result can be dropped.
-            let is_scalar =
-                operands.dsts(inst).iter().filter(|dst| dst.kind != Kind::Pred).count() == 1;
-            let (results, uses) = (inst.dst_count(), inst.src_count());
-            for index in 0..results {
-                let all = operands.all_mut(inst);
-                if !is_used(&all[index]) && (all[index].kind == Kind::Pred || is_scalar) {
-                    all[index] = Operand::UNDEF;
-                }
-                if inst.is_guarded() && !is_used(&all[index]) {
-                    all[results + uses + index] = Operand::UNDEF;
-                }
-            }
-            true
-        });
+        }
+        insts.drain(rest - removed..rest);
     }
 }
 
-/// A backward sweep finds all but what only a loop's next round uses; that is followed by search.
-fn mark(function: &Function) -> Vec<bool> {
+/// Drops the unused results of `inst`. Returns whether it stays.
+fn trim(operands: &mut Operands, inst: &mut Inst, is_used: impl Fn(&Operand) -> bool) -> bool {
+    let dsts = operands.dsts(inst);
+    if !dsts.is_empty() && dsts.iter().all(&is_used) {
+        return true;
+    }
+    if dsts.iter().any(&is_used) {
+        if low_sources(inst).is_some() && !is_used(&dsts[1]) {
+            narrow(operands, inst);
+        }
+    } else if operands.effect(inst).is_removable() {
+        return false;
+    } else if inst.is(Opcode::Atomg) && !matches!(inst.mods.get(), AtomOp::Exch | AtomOp::Cas) {
+        *inst = as_reduction(operands, inst);
+    }
+    // A word of a tuple needs its register even when unused; any other result can be dropped.
+    let is_scalar = operands.dsts(inst).iter().filter(|dst| dst.kind != Kind::Pred).count() == 1;
+    let (results, uses) = (inst.dst_count(), inst.src_count());
+    for index in 0..results {
+        let all = operands.all_mut(inst);
+        if !is_used(&all[index]) && (all[index].kind == Kind::Pred || is_scalar) {
+            all[index] = Operand::UNDEF;
+        }
+        if inst.is_guarded() && !is_used(&all[index]) {
+            all[results + uses + index] = Operand::UNDEF;
+        }
+    }
+    true
+}
+
+/// Finds all that is live but for what only a loop's next round uses. Also gives the values that
+/// loops carry there.
+fn sweep_backwards(function: &Function) -> (Vec<bool>, Doubtful, Vec<Operand>) {
     let operands = &function.operands;
-    let mut is_live = vec![false; function.value_count()];
-    let (mut carried, mut live_phis) = (Vec::new(), Vec::new());
+    let spare = function.value_count();
+    let mut is_live = vec![false; spare + 1];
+    let (mut doubtful, mut carried, mut live_phis) = (Doubtful::default(), Vec::new(), Vec::new());
     for (id, block) in function.block_ids().rev().zip(function.blocks.iter().rev()) {
-        for inst in block.insts.iter().rev() {
-            let is_needed = |dst: &Operand| dst.is_value() && is_live[dst.data as usize];
-            if inst.dst_count() == 1 && !inst.is_guarded() && is_needed(&operands.dsts(inst)[0]) {
-                operands
-                    .srcs(inst)
-                    .iter()
-                    .filter_map(|src| src.value())
-                    .for_each(|value| is_live[value.index()] = true);
+        let site = |index: usize| Site { block: id.0, index: index as u32 };
+        for (index, inst) in block.insts.iter().enumerate().rev() {
+            let is_whole = match operands.dsts(inst) {
+                [dst] => dst.is_value() && is_live[dst.data as usize],
+                [] => !operands.effect(inst).is_removable() && !inst.is(Opcode::Atomg),
+                dsts => dsts.iter().all(|dst| dst.is_value() && is_live[dst.data as usize]),
+            };
+            if is_whole {
+                operands.uses(inst).iter().for_each(|used| is_live[used.index_or(spare)] = true);
             } else {
+                doubtful.insts.push(site(index));
                 reach_sources(operands, inst, &mut is_live, |_| {});
             }
         }
-        live_phis.extend(block.phis.iter().filter(|phi| is_live[phi.dst.data as usize]));
+        for (index, phi) in block.phis.iter().enumerate() {
+            match is_live[phi.dst.data as usize] {
+                true => live_phis.push(phi),
+                false => doubtful.phis.push(site(index)),
+            }
+        }
         for phi in live_phis.drain(..) {
             for (arg, &pred) in phi.args.iter().zip(&block.preds).filter(|(arg, _)| arg.is_value())
             {
@@ -81,36 +113,35 @@ fn mark(function: &Function) -> Vec<bool> {
             }
         }
     }
-    if carried.is_empty() {
-        return is_live;
-    }
-    let mut sites = vec![Site::Nowhere; function.value_count()];
-    for (contents, block) in function.blocks.iter().zip(0..) {
-        for (phi, index) in contents.phis.iter().zip(0..) {
-            sites[phi.dst.data as usize] = Site::Phi { block, index };
-        }
-        for (inst, index) in contents.insts.iter().zip(0..) {
-            for value in operands.dsts(inst).iter().filter_map(|dst| dst.value()) {
-                sites[value.index()] = Site::Inst { block, index };
-            }
-        }
+    (is_live, doubtful, carried)
+}
+
+fn follow_carried(
+    function: &Function,
+    Doubtful { phis, insts }: &Doubtful,
+    mut carried: Vec<Operand>,
+    is_live: &mut [bool],
+) {
+    let operands = &function.operands;
+    let phi_at = |site: &Site| &function.blocks[site.block as usize].phis[site.index as usize];
+    let inst_at = |site: &Site| &function.blocks[site.block as usize].insts[site.index as usize];
+    // Each value's place among the doubtful phis and then instructions.
+    let mut places = vec![u32::MAX; function.value_count()];
+    phis.iter().zip(0..).for_each(|(site, place)| places[phi_at(site).dst.data as usize] = place);
+    for (site, place) in insts.iter().zip(phis.len() as u32..) {
+        let results = operands.dsts(inst_at(site)).iter().filter_map(|dst| dst.value());
+        results.for_each(|value| places[value.index()] = place);
     }
     while let Some(value) = carried.pop() {
-        match sites[value.data as usize] {
-            Site::Nowhere => {}
-            Site::Phi { block, index } => {
-                let args = function.blocks[block as usize].phis[index as usize].args.iter();
-                carried.extend(args.filter(|arg| {
-                    arg.is_value() && !std::mem::replace(&mut is_live[arg.data as usize], true)
-                }));
-            }
-            Site::Inst { block, index } => {
-                let inst = &function.blocks[block as usize].insts[index as usize];
-                reach_sources(operands, inst, &mut is_live, |found| carried.push(found));
-            }
+        let place = places[value.data as usize] as usize;
+        if let Some(site) = phis.get(place) {
+            carried.extend(phi_at(site).args.iter().filter(|arg| {
+                arg.is_value() && !std::mem::replace(&mut is_live[arg.data as usize], true)
+            }));
+        } else if let Some(site) = insts.get(place - phis.len()) {
+            reach_sources(operands, inst_at(site), is_live, |found| carried.push(found));
         }
     }
-    is_live
 }
 
 /// Marks what the live results and the effect of `inst` need, and reports each value newly marked.

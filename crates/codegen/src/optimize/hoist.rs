@@ -14,7 +14,7 @@ use crate::register_limits::limits_at_entry;
 /// Registers that stay free for the scheduler.
 const HEADROOM: u32 = 6;
 
-/// Returns whether anything may have changed.
+/// Returns whether anything changed.
 pub fn hoist_invariants(
     function: &mut Function,
     structure: &Structure,
@@ -41,6 +41,8 @@ pub fn hoist_invariants(
         hoisted_from: vec![BlockId::NONE; function.value_count()],
         same_as: vec![None; function.value_count()],
         in_tuple: tuple_members(function),
+        moves: vec![Move::None; function.value_count()],
+        has_changed: false,
     };
     let limits = limits_at_entry(function, budget.cap);
     for header in headers {
@@ -52,6 +54,9 @@ pub fn hoist_invariants(
             header,
             target.saturating_sub(pressure + HEADROOM) as usize,
         );
+    }
+    if !hoister.has_changed {
+        return false;
     }
     let Function { blocks, operands, .. } = function;
     let rename = |uses: &mut [Operand]| {
@@ -90,6 +95,16 @@ struct Hoister {
     same_as: Vec<Option<Operand>>,
     /// Two of these never become one value, which could not have both their places.
     in_tuple: Vec<bool>,
+    moves: Vec<Move>,
+    has_changed: bool,
+}
+
+/// Whether a value is the result of a move in the loop at hand.
+#[derive(Clone, Copy, PartialEq)]
+enum Move {
+    None,
+    Free,
+    Pinned,
 }
 
 impl Hoister {
@@ -100,7 +115,7 @@ impl Hoister {
         header: BlockId,
         mut room: usize,
     ) {
-        let pinned = self.pinned_moves(function, structure, header);
+        self.pin_moves(function, structure, header);
         let mut hoisted: Vec<Inst> = Vec::new();
         let Function { blocks, operands, .. } = function;
         for block in &mut blocks[structure.scope(header)] {
@@ -111,7 +126,7 @@ impl Hoister {
                 let is_movable = !block.cold
                     && operands.effect(inst) == Effect::Pure
                     && dsts.iter().all(|dst| {
-                        dst.kind == Kind::Gpr && pinned.binary_search(&dst.data).is_err()
+                        dst.kind == Kind::Gpr && self.moves[dst.data as usize] != Move::Pinned
                     })
                     && values().all(|value| self.varies_in[value.index()] != header);
                 if is_movable {
@@ -147,54 +162,43 @@ impl Hoister {
                 true
             });
         }
+        for dst in hoisted.iter().flat_map(|inst| operands.dsts(inst)) {
+            self.moves[dst.data as usize] = Move::None;
+        }
+        self.has_changed |= !hoisted.is_empty();
         function[structure.parent(header)].insts.extend(hoisted);
     }
 
-    /// The values that exist to be in one particular register: those that a phi takes, that a
+    /// Marks the values that exist to be in one particular register: those that a phi takes, that a
     /// guarded instruction overwrites, or that complete a tuple. Hoisted, they would need a copy.
-    fn pinned_moves(
-        &self,
-        function: &Function,
-        structure: &Structure,
-        header: BlockId,
-    ) -> Vec<u32> {
-        let operands = &function.operands;
+    fn pin_moves(&mut self, function: &Function, structure: &Structure, header: BlockId) {
+        let (operands, moves) = (&function.operands, &mut self.moves);
         let blocks = &function.blocks[structure.scope(header)];
-        let is_constant_move = |inst: &&Inst| inst.is(sass::Opcode::Mov);
-        let mut moves: Vec<u32> = blocks
-            .iter()
-            .flat_map(|block| &block.insts)
-            .filter(is_constant_move)
-            .map(|inst| operands.dsts(inst)[0].data)
-            .collect();
-        moves.sort_unstable();
-        let is_move = |operand: &Operand| {
-            operand.kind == Kind::Gpr && moves.binary_search(&operand.data).is_ok()
+        let insts = || blocks.iter().flat_map(|block| &block.insts);
+        for inst in insts().filter(|inst| inst.is(sass::Opcode::Mov)) {
+            operands.dsts(inst)[0].value().inspect(|value| moves[value.index()] = Move::Free);
+        }
+        let is_move = |moves: &[Move], word: &Operand| {
+            word.kind == Kind::Gpr && moves[word.data as usize] != Move::None
         };
-        let mut pinned = Vec::new();
-        for block in blocks {
-            pinned.extend(
-                block
-                    .phis
-                    .iter()
-                    .flat_map(|phi| &phi.args)
-                    .filter(|arg| is_move(arg))
-                    .map(|arg| arg.data),
-            );
-            for inst in &block.insts {
-                pinned.extend(
-                    operands.olds(inst).iter().filter(|old| is_move(old)).map(|old| old.data),
-                );
-                for tuple in inst
-                    .groups()
-                    .map(|range| &operands.all(inst)[range])
-                    .filter(|tuple| !tuple.iter().all(is_move))
-                {
-                    pinned.extend(tuple.iter().filter(|word| is_move(word)).map(|word| word.data));
+        let pin = |moves: &mut [Move], words: &[Operand]| {
+            for word in words {
+                if is_move(moves, word) {
+                    moves[word.data as usize] = Move::Pinned;
+                }
+            }
+        };
+        blocks.iter().flat_map(|block| &block.phis).for_each(|phi| pin(moves, &phi.args));
+        for inst in insts() {
+            pin(moves, operands.olds(inst));
+            if inst.joined == 0 && !inst.accumulates() {
+                continue;
+            }
+            for tuple in inst.groups().map(|range| &operands.all(inst)[range]) {
+                if !tuple.iter().all(|word| is_move(moves, word)) {
+                    pin(moves, tuple);
                 }
             }
         }
-        pinned.sort_unstable();
-        pinned
     }
 }

@@ -11,6 +11,7 @@
 //! any one instruction.
 
 mod anchors;
+mod aside;
 mod assign;
 mod banks;
 mod block_entry;
@@ -34,6 +35,7 @@ use crate::cfg::Structure;
 use crate::machine::is_collective_sync;
 use crate::occupancy::Budget;
 use crate::register_limits::limits_at_entry;
+use aside::Aside;
 use assign::{Allocator, Limits};
 pub use calls::ABI_REGISTERS;
 
@@ -61,6 +63,7 @@ pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) 
         });
     if function.files.contains(&File::Pred) {
         let predicates = budget.predicates;
+        let aside = Aside::take(function);
         allocate_file(function, structure, File::Pred, |pressure| Limits {
             preferred: predicates,
             cap: predicates,
@@ -68,6 +71,7 @@ pub fn allocate(function: &mut Function, structure: &Structure, budget: Budget) 
             may_spill: pressure + 1 >= predicates,
             by_block: None,
         });
+        aside.put_back(function);
     }
     let by_block = limits_at_entry(function, budget.cap);
     // A product's registers are taken for longer than they are live.

@@ -39,20 +39,16 @@ impl NextUses {
         };
         if across_blocks && function.blocks.len() > 1 {
             next.at_entry = vec![FAR; liveness.total_len()];
+            let inside = first_uses(function, liveness, file);
             let has_loops = function.block_ids().any(|id| structure.is_header(id));
             for id in
                 (0..if has_loops { SWEEPS } else { 1 }).flat_map(|_| function.block_ids().rev())
             {
-                next.enter(function, structure, liveness, id);
+                next.note_exits(function, structure, liveness, id);
                 for (slot, value) in liveness.span(id).zip(liveness.live_in(id)) {
-                    next.at_entry[slot] =
-                        std::mem::replace(&mut next.distance[value.index()], DEAD);
+                    next.at_entry[slot] = inside[slot].min(next.distance[value.index()]);
                 }
-                function[id]
-                    .phis
-                    .iter()
-                    .filter_map(|phi| phi.dst.value_in(file))
-                    .for_each(|phi| next.distance[phi.index()] = DEAD);
+                next.leave(function, liveness, id);
             }
         }
         next
@@ -66,8 +62,28 @@ impl NextUses {
         liveness: &Liveness,
         block: BlockId,
     ) {
-        let insts = &function[block].insts;
-        let length = insts.len() as u32;
+        self.note_exits(function, structure, liveness, block);
+        self.upcoming.clear();
+        let (insts, kind) = (&function[block].insts, self.file.into());
+        for (index, inst) in insts.iter().enumerate().rev() {
+            for dst in function.operands.dsts(inst).iter().rev().filter(|dst| dst.kind == kind) {
+                self.upcoming.push(std::mem::replace(&mut self.distance[dst.data as usize], DEAD));
+            }
+            let uses = || function.operands.uses(inst).iter().filter(|used| used.kind == kind);
+            uses().rev().for_each(|used| self.upcoming.push(self.distance[used.data as usize]));
+            uses().for_each(|used| self.distance[used.data as usize] = index as u32);
+        }
+    }
+
+    /// Sets the distances of the values that are live out of `block`, as if it did not use them.
+    fn note_exits(
+        &mut self,
+        function: &Function,
+        structure: &Structure,
+        liveness: &Liveness,
+        block: BlockId,
+    ) {
+        let length = function[block].insts.len() as u32;
         for &succ in &function[block].succs {
             let to_succ =
                 length + if structure.depth(succ) < structure.depth(block) { LOOP_EXIT } else { 0 };
@@ -78,24 +94,6 @@ impl NextUses {
             }
         }
         liveness.phi_args(function, block).for_each(|arg| self.distance[arg.index()] = length);
-        self.upcoming.clear();
-        for (inst, index) in insts.iter().zip(0..length).rev() {
-            for value in
-                function.operands.dsts(inst).iter().rev().filter_map(|dst| dst.value_in(self.file))
-            {
-                self.upcoming.push(std::mem::replace(&mut self.distance[value.index()], DEAD));
-            }
-            let uses = || {
-                function
-                    .operands
-                    .uses(inst)
-                    .iter()
-                    .rev()
-                    .filter_map(|used| used.value_in(self.file))
-            };
-            self.upcoming.extend(uses().map(|value| self.distance[value.index()]));
-            uses().for_each(|value| self.distance[value.index()] = index);
-        }
     }
 
     /// Steps past one operand: an instruction's uses in order, then its results.
@@ -109,4 +107,19 @@ impl NextUses {
     pub fn leave(&mut self, function: &Function, liveness: &Liveness, block: BlockId) {
         liveness.live_out(function, block).for_each(|value| self.distance[value.index()] = DEAD);
     }
+}
+
+/// For each value that is live into a block, the first of its instructions that uses it, or `DEAD`.
+fn first_uses(function: &Function, liveness: &Liveness, file: File) -> Vec<u32> {
+    let spare = function.value_count();
+    let (mut first, mut found) = (vec![DEAD; spare + 1], Vec::with_capacity(liveness.total_len()));
+    for id in function.block_ids() {
+        liveness.live_in(id).iter().for_each(|value| first[value.index()] = DEAD);
+        for (index, inst) in function[id].insts.iter().enumerate().rev() {
+            let uses = function.operands.uses(inst).iter();
+            uses.for_each(|used| first[used.index_in_or(file, spare)] = index as u32);
+        }
+        found.extend(liveness.live_in(id).iter().map(|value| first[value.index()]));
+    }
+    found
 }

@@ -12,11 +12,19 @@ use super::graph::Graph;
 use super::pressure::Pressure;
 
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct Candidate {
     node: u32,
     deadline: i32,
     ready_at: u32,
     unit: Pipe,
+}
+
+impl Candidate {
+    /// Orders by deadline and then by place.
+    fn urgency(&self) -> u64 {
+        u64::from(self.deadline.wrapping_sub(i32::MIN) as u32) << 32 | u64::from(self.node)
+    }
 }
 
 #[derive(Default)]
@@ -53,9 +61,10 @@ impl ListScheduler {
                 candidate.ready_at.max(now).max(unit_free_at[candidate.unit as usize])
             };
             let chosen = loop {
-                let (mut best, mut best_rank) = (0, (u32::MAX, i32::MAX, u32::MAX));
+                let (mut best, mut best_rank) = (0, u128::MAX);
                 for (index, candidate) in self.candidates.iter().enumerate() {
-                    let rank = (issue_time(candidate), candidate.deadline, candidate.node);
+                    let rank =
+                        u128::from(issue_time(candidate)) << 64 | u128::from(candidate.urgency());
                     if rank < best_rank
                         && !pressure
                             .as_ref()
@@ -65,7 +74,7 @@ impl ListScheduler {
                     }
                 }
                 if pressure.as_mut().is_none_or(|pressure| {
-                    pressure.try_issue(operands, insts, oldest, best_rank.2 as usize)
+                    pressure.try_issue(operands, insts, oldest, best_rank as u32 as usize)
                 }) {
                     break self.candidates.swap_remove(best);
                 }

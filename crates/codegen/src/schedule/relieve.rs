@@ -74,6 +74,8 @@ impl Reliever {
                 readers: &mut self.readers,
                 waiting: (0..body).map(|node| preds.get(node).len() as u32).collect(),
                 loads: VecDeque::new(),
+                stack: Vec::new(),
+                due: VecDeque::new(),
                 output: Vec::with_capacity(insts.len()),
             };
             order.fill(aim);
@@ -146,6 +148,9 @@ struct Order<'a> {
     /// The loads placed, oldest first, whose readers may not all be.
     loads: VecDeque<usize>,
     output: Vec<Inst>,
+    /// Work lists, kept for their memory.
+    stack: Vec<(usize, usize)>,
+    due: VecDeque<usize>,
 }
 
 impl<'a> Order<'a> {
@@ -178,7 +183,8 @@ impl<'a> Order<'a> {
 
     /// Places `node`, after all that it depends on.
     fn demand(&mut self, node: usize) {
-        let mut stack = vec![(node, 0)];
+        let mut stack = std::mem::take(&mut self.stack);
+        stack.push((node, 0));
         while let Some((node, next)) = stack.pop() {
             match self.waiting.get(node) {
                 None | Some(&PLACED) => {}
@@ -188,11 +194,13 @@ impl<'a> Order<'a> {
                 }
             }
         }
+        self.stack = stack;
     }
 
     /// Places `first`, and then whatever is ready and takes no register.
     fn place(&mut self, first: usize) {
-        let mut due = VecDeque::from([first]);
+        let mut due = std::mem::take(&mut self.due);
+        due.push_back(first);
         while let Some(node) = due.pop_front() {
             if self.waiting.get(node) != Some(&0) || node != first && self.takes_registers(node) {
                 continue;
@@ -215,5 +223,6 @@ impl<'a> Order<'a> {
                 }
             }
         }
+        self.due = due;
     }
 }

@@ -4,6 +4,7 @@
 //! to Mesa's NAK. No GPU has confirmed them. A test holds them against those tables.
 
 use super::Pipe::{self, *};
+use super::table::gaps;
 use super::{Read, SCOREBOARD_DELAY};
 use crate::{Chip, Mods, Opcode};
 
@@ -63,7 +64,7 @@ impl Chip {
         match self {
             Self::Sm75 => turing_read(producer, consumer, read),
             _ if self.is_before_hopper() => ampere_read(producer, consumer, read),
-            _ => super::read_after_write(producer, consumer, read),
+            _ => gaps(producer, consumer).read_after_write[read as usize],
         }
     }
 
@@ -72,12 +73,12 @@ impl Chip {
     pub fn write_after_write(self, first: Pipe, second: Pipe, predicate: bool) -> u8 {
         match self.is_before_hopper() {
             true => self.earlier_rewrite(first, second, predicate),
-            false => super::write_after_write(first, second, predicate),
+            false => gaps(first, second).write_after_write[usize::from(predicate)],
         }
     }
 
     fn earlier_rewrite(self, first: Pipe, second: Pipe, predicate: bool) -> u8 {
-        let hopper = super::write_after_write(first, second, predicate);
+        let hopper = gaps(first, second).write_after_write[usize::from(predicate)];
         let read = if predicate { Read::Predicate } else { Read::Register };
         match (first, second) {
             _ if first.writes_uniform() => hopper,
@@ -89,7 +90,7 @@ impl Chip {
     /// See [`write_after_read`](super::write_after_read).
     #[inline]
     pub fn write_after_read(self, reader: Pipe, writer: Pipe, predicate: bool) -> u8 {
-        let hopper = super::write_after_read(reader, writer, predicate);
+        let hopper = gaps(reader, writer).write_after_read[usize::from(predicate)];
         match (reader, writer) {
             _ if !self.is_before_hopper() => hopper,
             (Tensor, ShortTensor) if self == Self::Sm75 => 6,
@@ -100,6 +101,7 @@ impl Chip {
     }
 }
 
+#[inline(never)]
 fn ampere_read(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
     match (read, producer, consumer) {
         (Read::Register, DoubleTensor, Tensor | ShortTensor | DoubleTensor) => 26,
@@ -110,6 +112,7 @@ fn ampere_read(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
     }
 }
 
+#[inline(never)]
 fn turing_read(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
     let is_half = |pipe| matches!(pipe, Half | HalfCompare | HalfWiden);
     let reads_late = matches!(consumer, Alu | Fma | Imad | ImadWide);

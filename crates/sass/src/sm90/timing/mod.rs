@@ -7,6 +7,7 @@
 //! The functions here are Hopper's. [`Chip`](crate::Chip) has methods that also know the earlier chips.
 
 mod before_hopper;
+mod table;
 
 use crate::mods::{ColumnTiles, MmaShape, Sparse, Width};
 use crate::{Mods, Opcode};
@@ -60,11 +61,11 @@ impl Pipe {
         }
     }
 
-    pub fn is_variable(self) -> bool {
+    pub const fn is_variable(self) -> bool {
         matches!(self, Self::Transcendental | Self::Memory | Self::DoubleTensor)
     }
 
-    fn writes_uniform(self) -> bool {
+    const fn writes_uniform(self) -> bool {
         matches!(self, Self::Uniform | Self::Uldc | Self::Umov | Self::R2ur | Self::Voteu)
     }
 }
@@ -211,7 +212,7 @@ pub fn typical_latency(opcode: Opcode, mods: Mods) -> u16 {
 }
 
 /// The least gap from a write to a read. After a variable latency, the scoreboard does the rest.
-pub fn read_after_write(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
+pub const fn read_after_write(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
     match (read, producer) {
         _ if producer.is_variable() => SCOREBOARD_DELAY,
         (Read::Register, _) => register_latency(producer, consumer),
@@ -223,7 +224,7 @@ pub fn read_after_write(producer: Pipe, consumer: Pipe, read: Read) -> u8 {
     }
 }
 
-fn register_latency(producer: Pipe, consumer: Pipe) -> u8 {
+const fn register_latency(producer: Pipe, consumer: Pipe) -> u8 {
     use Pipe::*;
     match (producer, consumer) {
         (Tensor, _) => 24,
@@ -250,7 +251,7 @@ fn register_latency(producer: Pipe, consumer: Pipe) -> u8 {
     }
 }
 
-fn predicate_latency(producer: Pipe, consumer: Pipe) -> u8 {
+const fn predicate_latency(producer: Pipe, consumer: Pipe) -> u8 {
     use Pipe::*;
     match (producer, consumer) {
         (Alu | Vote, Alu) | (ImadWide, Imad) | (Uniform, Uniform) => 4,
@@ -263,7 +264,7 @@ fn predicate_latency(producer: Pipe, consumer: Pipe) -> u8 {
     }
 }
 
-fn uniform_latency(producer: Pipe, consumer: Pipe) -> u8 {
+const fn uniform_latency(producer: Pipe, consumer: Pipe) -> u8 {
     use Pipe::*;
     match (producer, consumer) {
         (Uniform, Uniform) => 4,
@@ -282,7 +283,7 @@ fn uniform_latency(producer: Pipe, consumer: Pipe) -> u8 {
 /// The least gap between two writes of one register or predicate.
 ///
 /// A guarded second write does not shorten the first one's [`read_after_write`].
-pub fn write_after_write(first: Pipe, second: Pipe, predicate: bool) -> u8 {
+pub const fn write_after_write(first: Pipe, second: Pipe, predicate: bool) -> u8 {
     use Pipe::*;
     match (first, second) {
         _ if first.is_variable() => SCOREBOARD_DELAY,
@@ -310,7 +311,7 @@ pub fn write_after_write(first: Pipe, second: Pipe, predicate: bool) -> u8 {
 /// The least gap from a read to a write that replaces the value.
 ///
 /// A general register that a variable-latency reader reads also needs its read scoreboard.
-pub fn write_after_read(reader: Pipe, writer: Pipe, predicate: bool) -> u8 {
+pub const fn write_after_read(reader: Pipe, writer: Pipe, predicate: bool) -> u8 {
     use Pipe::*;
     match (reader, writer) {
         (Control, _) => 5,
