@@ -268,6 +268,9 @@ const PASSES: &[Pass] = &[
     optional("arrivals", "keep waits from between wgmma's fence and its products", |job| {
         machine::delay_arrivals(&mut job.function, &mut job.controls)
     }),
+    optional("pace", "spread out the copies that follow wgmma", |job| {
+        machine::pace_copies(&job.function, &mut job.controls)
+    }),
     required("stalls", "cover fixed latencies", |job| {
         machine::assign_stalls(&job.function, &mut job.controls);
         if job.options.serialize {

@@ -239,3 +239,19 @@ fn the_time_of_wide_products_is_shared_and_used() {
     let last_wait = code.iter().rposition(|it| it.opcode == Opcode::WarpgroupDepbar).unwrap();
     assert_eq!(count(&code[last_wait..], Opcode::ImadWide), 0);
 }
+
+#[test]
+fn copies_after_products_go_in_pairs() {
+    let Some(shared) = testkit::shared_folder() else { return };
+    let ptx = std::fs::read(shared.join("judge/cases/triton_matmul_fp8/kernel.ptx")).unwrap();
+    let mut options = Options::default();
+    options.arch = Arch::SM_90A;
+    let code = decode(&warpsmith::compile(ptx, &options).unwrap());
+    let last = code.iter().rposition(|it| it.opcode == Opcode::Qgmma).unwrap();
+    let copies = code[last..].iter().filter(|it| it.opcode == Opcode::Ldgsts);
+    let controls: Vec<_> = copies.map(|it| it.control).collect();
+    assert_eq!(controls.len(), 8);
+    for pair in controls[1..].chunks_exact(2) {
+        assert_ne!(pair[1].wait_mask & 1 << pair[0].read_scoreboard.unwrap(), 0);
+    }
+}
