@@ -1,6 +1,6 @@
 //! Internal to warpsmith: the optimising back end.
 //!
-//! [`compile`] takes one lowered kernel through the passes that `pipeline.rs` lists.
+//! [`compile`] takes lowered kernels through the passes that `pipeline.rs` lists.
 
 mod analysis;
 mod cfg;
@@ -109,6 +109,8 @@ pub struct Code {
     pub serialized_at: Option<u32>,
     /// What the cubin must declare.
     pub uses: cubin::Uses,
+    /// How long the passes took.
+    pub time: Duration,
     /// Each pass that ran, in order, if [`Options::time_passes`] is set.
     pub timings: Vec<(&'static str, Duration)>,
     /// The text that [`Options::dump_after`] asked for.

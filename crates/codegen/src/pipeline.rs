@@ -288,7 +288,39 @@ const PASSES: &[Pass] = &[
     }),
 ];
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    fn new((function, options): (Function, &'a Options)) -> Self {
+        Job {
+            options,
+            budget: Budget::of(&function, options),
+            function,
+            structure: Structure::default(),
+            demand: None,
+            uniformity: None,
+            barriers: Vec::new(),
+            lengths_before_allocation: Vec::new(),
+            allocation: Allocation::default(),
+            collective_area: None,
+            controls: Vec::new(),
+            code: Code::default(),
+            checker: options.verify.then(Checker::default),
+            failure: None,
+        }
+    }
+
+    fn wants(&self, pass: &PassInfo) -> bool {
+        let Options { optimize, disabled_passes, .. } = self.options;
+        let is_enabled = || *optimize && disabled_passes.iter().all(|name| name != pass.name);
+        self.failure.is_none() && (!pass.optional || is_enabled())
+    }
+
+    fn finish(self) -> Result<Code, Error> {
+        match self.failure {
+            None => Ok(self.code),
+            Some(error) => Err(Error { dumps: self.code.dumps, ..error }),
+        }
+    }
+
     /// Simplifies, follows any branch that became constant, and removes what is left unused.
     fn simplify(&mut self) {
         optimize::simplify(&mut self.function, &self.structure);
@@ -305,16 +337,18 @@ impl Job<'_> {
         self.demand.take().or_else(|| has_work.then(|| Demand::new(&self.function)))
     }
 
-    fn verify(&mut self, name: &str) -> Result<(), Error> {
-        let Some(checker) = &mut self.checker else { return Ok(()) };
-        let verdict = checker.after(name, &self.function, &self.structure, self.allocation);
-        verdict.map_err(|error| Error { dumps: std::mem::take(&mut self.code.dumps), ..error })
-    }
-
-    fn dump(&mut self, name: &str) {
+    /// Dumps and checks what a pass has left, if the options ask for that.
+    fn review(&mut self, name: &str) {
+        if self.failure.is_some() {
+            return;
+        }
         if self.options.dump_after.iter().any(|wanted| wanted == name || wanted == "all") {
             // Writing to a string cannot fail.
             let _ = write!(self.code.dumps, "// after {name}\n{}\n", self.function);
+        }
+        if let Some(checker) = &mut self.checker {
+            self.failure =
+                checker.after(name, &self.function, &self.structure, self.allocation).err();
         }
     }
 }
@@ -324,45 +358,29 @@ pub fn passes() -> impl Iterator<Item = PassInfo> {
     PASSES.iter().map(|pass| pass.0)
 }
 
-/// Compiles a kernel fresh from lowering. `announce` is told of each pass that is about to run.
+/// Compiles kernels fresh from lowering, each as if it were alone. `announce` is told of each pass
+/// that is about to run, and of the kernel's place.
+///
+/// A pass does all of them before the next begins. The passes are far larger than a processor's
+/// caches of code and of branches, which one small kernel would refill at every step.
 pub fn compile(
-    function: Function,
-    options: &Options,
-    announce: &dyn Fn(&'static str),
-) -> Result<Code, Error> {
-    let mut job = Job {
-        options,
-        budget: Budget::of(&function, options),
-        function,
-        structure: Structure::default(),
-        demand: None,
-        uniformity: None,
-        barriers: Vec::new(),
-        lengths_before_allocation: Vec::new(),
-        allocation: Allocation::default(),
-        collective_area: None,
-        controls: Vec::new(),
-        code: Code::default(),
-        checker: options.verify.then(Checker::default),
-        failure: None,
-    };
-    job.dump("lower");
-    job.verify("lower")?;
+    kernels: Vec<(Function, &Options)>,
+    announce: &dyn Fn(&'static str, usize),
+) -> Vec<Result<Code, Error>> {
+    let mut jobs: Vec<Job> = kernels.into_iter().map(Job::new).collect();
+    jobs.iter_mut().for_each(|job| job.review("lower"));
+    let mut clock = Instant::now();
     for Pass(info, run) in PASSES {
-        if info.optional
-            && (!options.optimize || options.disabled_passes.iter().any(|name| name == info.name))
-        {
-            continue;
+        for (place, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.wants(info)) {
+            announce(info.name, place);
+            run(job);
+            if job.options.time_passes {
+                job.code.timings.push((info.name, clock.elapsed()));
+            }
+            job.review(info.name);
+            let started = std::mem::replace(&mut clock, Instant::now());
+            job.code.time += clock - started;
         }
-        announce(info.name);
-        let started = options.time_passes.then(Instant::now);
-        run(&mut job);
-        job.code.timings.extend(started.map(|started| (info.name, started.elapsed())));
-        if let Some(error) = job.failure {
-            return Err(Error { dumps: job.code.dumps, ..error });
-        }
-        job.dump(info.name);
-        job.verify(info.name)?;
     }
-    Ok(job.code)
+    jobs.into_iter().map(Job::finish).collect()
 }

@@ -1,26 +1,16 @@
 //! The whole compilation: parse the module, then lower and compile each kernel, then write the cubin.
 
 use std::borrow::Cow;
-use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
 
-use codegen::parallel;
 use lower::Layout;
 use ptx::{FuncId, Module, Span, Type};
 
 use crate::bounds::{self, Bounds};
-use crate::functions::{self, Needs};
-use crate::tracing::{Trace, Tracer};
-use crate::{
-    Arch, Diagnostic, Error, ErrorKind, KernelReport, Location, Options, Output, Progress, Severity,
-};
+use crate::kernels::{Tracker, compile_kernels};
+use crate::tracing::Tracer;
+use crate::{Arch, Diagnostic, Error, ErrorKind, Location, Options, Output, Severity, functions};
 
-/// The PTX instructions that it takes to repay the start of a thread.
-const INSTRUCTIONS_PER_THREAD: usize = 2000;
-/// From this many PTX instructions, one kernel repays threads of its own.
-const GIANT_KERNEL: usize = 200_000;
 /// The failed kernels that are reported.
 const MOST_FAILURES: usize = 20;
 
@@ -108,8 +98,7 @@ pub fn compile(sources: &Sources, options: &Options) -> Result<Output, Error> {
     let fail = |error| sources.error(vec![error]);
     check_pass_names(options).map_err(fail)?;
     let mut timings = Timings::default();
-    let mut tracker =
-        Tracker { options, lists_origins: false, kernels: 0, done: AtomicUsize::new(0) };
+    let mut tracker = Tracker::new(options);
     tracker.announce("parse", None);
     let mut module = timings.measure("parse", || sources.parse())?;
     let target = options.arch.cubin_target().ok_or_else(|| {
@@ -230,204 +219,9 @@ fn uses_of_doubles<'a>(module: &'a Module) -> impl Iterator<Item = ptx::Diagnost
     })
 }
 
-fn thread_count(module: &Module, options: &Options) -> usize {
-    let instructions: usize =
-        module.functions.iter().map(|function| function.instructions.len()).sum();
-    match (options.threads, instructions / INSTRUCTIONS_PER_THREAD) {
-        (Some(threads), _) => threads.get(),
-        (None, 0 | 1) => 1,
-        (None, repaid) => thread::available_parallelism().map_or(1, NonZeroUsize::get).min(repaid),
-    }
-}
-
-/// A kernel that is most of a large module gets every thread; the rest go side by side.
-fn compile_kernels(
-    module: &mut Module,
-    layout: &Layout,
-    jobs: &[(FuncId, Bounds)],
-    tracker: &Tracker,
-) -> Vec<Outcome> {
-    let options = tracker.options;
-    let size = |id: FuncId| module[id].instructions.len();
-    let total: usize = jobs.iter().map(|&(id, _)| size(id)).sum();
-    let (giant, ordinary): (Vec<_>, Vec<_>) = jobs
-        .iter()
-        .copied()
-        .enumerate()
-        .partition(|&(_, (id, _))| size(id) >= GIANT_KERNEL.max(total / 4 * 3));
-    let usable = if giant.is_empty() { ordinary.len() } else { usize::MAX };
-    let threads = match (thread_count(module, options).min(usable), &options.host) {
-        (wanted @ 2.., Some(host)) => wanted.min(1 + host.grant_threads(wanted - 1)),
-        (wanted, _) => wanted,
-    };
-    let mut outcomes = parallel::map(
-        &ordinary,
-        threads,
-        |&(_, (id, _))| size(id),
-        |&(place, (id, bounds))| {
-            let lowered = lower_kernel(module, layout, id, tracker);
-            (place, tracker.count(generate_code(lowered, &module[id], bounds, tracker, 1)))
-        },
-    );
-    for (place, (id, bounds)) in giant {
-        let lowered = lower_kernel(module, layout, id, tracker);
-        // Its syntax tree is as large as all that the back end will need.
-        module.functions[id.index()].drop_body();
-        let outcome = generate_code(lowered, &module[id], bounds, tracker, threads);
-        outcomes.push((place, tracker.count(outcome)));
-    }
-    outcomes.sort_by_key(|&(place, _)| place);
-    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
-}
-
-/// Tells the host, if there is one, where the work stands.
-struct Tracker<'a> {
-    options: &'a Options,
-    lists_origins: bool,
-    kernels: usize,
-    done: AtomicUsize,
-}
-
-impl Tracker<'_> {
-    fn announce(&self, stage: &'static str, kernel: Option<&str>) {
-        if let Some(host) = &self.options.host {
-            let kernels_done = self.done.load(Ordering::Relaxed);
-            host.progress(&Progress { stage, kernel, kernels_done, kernels: self.kernels });
-        }
-    }
-
-    fn count(&self, outcome: Outcome) -> Outcome {
-        self.done.fetch_add(1, Ordering::Relaxed);
-        outcome
-    }
-}
-
-/// What came of one kernel.
-struct Outcome {
-    kernel: Result<(cubin::Kernel, KernelReport, Trace, Needs), ptx::Diagnostic>,
-    warning: Option<ptx::Diagnostic>,
-    timings: Timings,
-    dumps: String,
-}
-
-/// A lowered kernel, and the time that lowering took.
-type Lowered = (Result<lower::Kernel, ptx::Diagnostic>, Duration);
-
-fn lower_kernel(module: &Module, layout: &Layout, id: FuncId, tracker: &Tracker) -> Lowered {
-    tracker.announce("lower", Some(module[id].name));
-    let (start, options) = (Instant::now(), tracker.options);
-    let target = options.arch.cubin_target().unwrap_or_default();
-    let lowering = lower::Options { fmad: options.fmad, target };
-    (lower::lower_kernel(module, layout, id, &lowering), start.elapsed())
-}
-
-fn generate_code(
-    (lowered, lowering_time): Lowered,
-    &ptx::Function { name, span, .. }: &ptx::Function,
-    bounds: Bounds,
-    tracker: &Tracker,
-    threads: usize,
-) -> Outcome {
-    let options = tracker.options;
-    let (start, mut timings) = (Instant::now(), Timings(vec![("lower", lowering_time)]));
-    let lowered = match lowered {
-        Ok(lowered) => lowered,
-        Err(error) => {
-            return Outcome { kernel: Err(error), warning: None, timings, dumps: String::new() };
-        }
-    };
-    let (debugging, chip) = (&options.debugging, lowered.function.chip);
-    let back_end = codegen::Options {
-        max_registers: bounds.registers,
-        block_threads: bounds.block_threads,
-        threads,
-        optimize: options.optimize,
-        disabled_passes: debugging.disabled_passes.clone(),
-        dump_after: debugging.dump_after.clone(),
-        time_passes: debugging.time_passes,
-        serialize: debugging.serialize,
-        verify: options.verify,
-        force_spills: debugging.force_spills,
-        list_origins: tracker.lists_origins,
-        explain_registers: options.explain_registers,
-    };
-    let announce = |pass| tracker.announce(pass, Some(name));
-    let code = match codegen::compile(lowered.function, &back_end, &announce) {
-        Ok(code) => code,
-        Err(codegen::Error { message, origin, dumps }) => {
-            let error = ptx::Diagnostic::fatal(origin.map_or(span, Span::at), message);
-            return Outcome { kernel: Err(error), warning: None, timings, dumps };
-        }
-    };
-    timings.0.extend(code.timings);
-    let branches = code.indirect_branches.into_iter();
-    let kernel = cubin::Kernel {
-        code: code.bytes,
-        registers: code.registers,
-        frame_bytes: code.frame_bytes,
-        stack_bytes: code.frame_bytes,
-        max_threads: bounds.max_threads,
-        max_registers: bounds.stated_registers,
-        exit_offsets: code.exit_offsets,
-        spill_offsets: code.spill_offsets,
-        uses: code.uses,
-        shared_bytes: code.shared_bytes.unwrap_or(lowered.info.shared_bytes),
-        shared_align: lowered.info.shared_align.max(code.shared_bytes.map_or(0, |_| 4)),
-        code_relocations: code.relocations,
-        constants: code.jump_table.iter().flat_map(|target| target.to_le_bytes()).collect(),
-        indirect_branches: branches
-            .map(|(offset, targets)| cubin::IndirectBranch { offset, targets })
-            .collect(),
-        barriers: lowered.info.barriers.max(code.uses_barrier.into()),
-        ..lowered.info
-    };
-    if options.verify
-        && let Err(hazard) = timings.measure("hazards", || {
-            let mut subroutines = code.subroutines.iter();
-            hazard::check_kernel(chip, &kernel)?;
-            subroutines.try_for_each(|function| hazard::check_function(chip, function))
-        })
-    {
-        let (name, problem) = (hazard.routine, hazard.message);
-        let message = format!("Verification of '{name}' failed after 'emit': {problem}");
-        let error = ptx::Diagnostic::fatal(span, message);
-        return Outcome { kernel: Err(error), warning: None, timings, dumps: code.dumps };
-    }
-    let report = KernelReport {
-        name: kernel.name.clone(),
-        registers: kernel.registers,
-        barriers: kernel.barriers,
-        shared_bytes: kernel.shared_bytes,
-        stack_bytes: kernel.stack_bytes,
-        frame_bytes: kernel.frame_bytes,
-        spill_store_bytes: code.spill_store_bytes,
-        spill_load_bytes: code.spill_load_bytes,
-        register_use: String::new(),
-        compile_time: lowering_time + start.elapsed(),
-        timings: if debugging.time_passes { timings.0.clone() } else { Vec::new() },
-    };
-    let warning = code.serialized_at.map(|origin| {
-        let message = format!(
-            "Potential Performance Loss: wgmma.mma_async instructions in '{name}' are serialized"
-        );
-        let note =
-            "this needs a register of a product that may still be running, so a wait was added";
-        ptx::Diagnostic::new(
-            ptx::Severity::Warning,
-            Some(if origin == 0 { span } else { Span::at(origin) }),
-            message,
-        )
-        .with_note(note)
-    });
-    let (origins, register_use) = (code.origins, code.register_use);
-    let trace = Trace { start: span.start, origins, register_use, register_cap: bounds.registers };
-    let needs = Needs { relocations: code.nearby_relocations, subroutines: code.subroutines };
-    Outcome { kernel: Ok((kernel, report, trace, needs)), warning, timings, dumps: code.dumps }
-}
-
 /// The time in each stage, in the order in which they first ran.
 #[derive(Default)]
-struct Timings(Vec<(&'static str, Duration)>);
+pub struct Timings(pub Vec<(&'static str, Duration)>);
 
 impl Timings {
     fn add(&mut self, stage: &'static str, time: Duration) {
@@ -437,7 +231,7 @@ impl Timings {
         }
     }
 
-    fn measure<T>(&mut self, stage: &'static str, work: impl FnOnce() -> T) -> T {
+    pub fn measure<T>(&mut self, stage: &'static str, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();
         self.add(stage, start.elapsed());

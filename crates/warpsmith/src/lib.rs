@@ -30,6 +30,7 @@ mod host;
 #[doc(hidden)]
 #[allow(missing_docs, reason = "it is not part of the API")]
 pub mod internal;
+mod kernels;
 mod linking;
 mod loading;
 mod options;

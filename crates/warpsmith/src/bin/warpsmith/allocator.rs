@@ -4,6 +4,8 @@
 //! to page faults. Small inputs never reach the threshold, and so pay nothing.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const PAGE: usize = 4096;
 const LARGE: usize = 4 << 20;
@@ -14,6 +16,7 @@ pub struct HugePages;
 // SAFETY: every request goes unchanged to `System`, and its answer unchanged to the caller.
 unsafe impl GlobalAlloc for HugePages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        prepare_thread();
         advise(unsafe { System.alloc(layout) }, layout.size())
     }
 
@@ -41,19 +44,33 @@ fn advise(block: *mut u8, size: usize) -> *mut u8 {
     block
 }
 
-/// Puts huge pages behind the next `bytes` of small blocks too, up to 30 MiB. That saves a quarter of
-/// the time to link a thousand objects.
+/// Whether [`expect_small_blocks`] has set the system's allocator up.
+static EXPECTS_MUCH: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static IS_PREPARED: Cell<bool> = const { Cell::new(false) });
+
+/// Each thread has a heap of its own, and can only reach it by allocating.
+fn prepare_thread() {
+    if !IS_PREPARED.get() && EXPECTS_MUCH.load(Ordering::Relaxed) {
+        IS_PREPARED.set(true);
+        // The heap grows by this block, and keeps the advice when it is free again.
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
+    }
+}
+
+/// Puts huge pages behind each thread's first 30 MiB of small blocks too, if `bytes` of them in all
+/// repay that. It saves a quarter of the time to link a thousand objects, and a tenth of the time
+/// to compile a large module.
 #[allow(unsafe_code, reason = "the standard library has no `mallopt`")]
 pub fn expect_small_blocks(bytes: usize) {
     #[cfg(target_env = "gnu")]
-    if bytes >= LARGE {
+    if bytes >= LARGE / 2 {
         const MOST_FROM_HEAP: i32 = 32 << 20;
         // SAFETY: these settings only choose where blocks come from, and when memory goes back.
         unsafe {
             libc::mallopt(libc::M_MMAP_THRESHOLD, MOST_FROM_HEAP);
             libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * MOST_FROM_HEAP);
         }
-        // The heap grows by this block, and keeps the advice when it is free again.
-        drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes.min(30 << 20))));
+        EXPECTS_MUCH.store(true, Ordering::Relaxed);
     }
 }

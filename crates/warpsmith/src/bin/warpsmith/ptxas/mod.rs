@@ -20,6 +20,10 @@ use report::Report;
 /// The front end's offsets have 32 bits.
 pub const MOST_INPUT_BYTES: u64 = u32::MAX as u64 - 1;
 
+const MEMORY_PER_INPUT_BYTE: usize = 10;
+/// From here on memory is in large blocks, which should go back to the system when they are free.
+const GIANT_INPUT_BYTES: usize = 32 << 20;
+
 /// Runs the command, and gives its exit status.
 pub fn run(arguments: Vec<OsString>) -> i32 {
     let request = match Request::parse(arguments) {
@@ -80,6 +84,10 @@ fn assemble(request: &Request, report: &mut Report) -> Result<(), String> {
     let inputs: Vec<&[u8]> = texts.iter().map(files::Text::bytes).chain(strings).collect();
     if inputs.is_empty() {
         return Err("No input file; see --help".to_owned());
+    }
+    let input_bytes: usize = inputs.iter().map(|input| input.len()).sum();
+    if input_bytes < GIANT_INPUT_BYTES {
+        crate::allocator::expect_small_blocks(input_bytes * MEMORY_PER_INPUT_BYTE);
     }
     let refuse = |report: &mut Report, error: Error| {
         report.text(&error.dumps);
