@@ -25,10 +25,11 @@ pub fn construct(function: &mut Function, structure: &Structure) {
         function[id].preds.sort_unstable();
         for (column, &variable) in variables.iter().enumerate() {
             let incoming = || rows.iter().skip(column).step_by(variables.len()).copied();
-            let first = incoming().next().unwrap_or(Operand::UNDEF);
+            let first = rows.get(column).copied().unwrap_or(Operand::UNDEF);
+            let differs = || incoming().any(|other| other != first);
             let is_carried = structure.is_header(id)
                 && liveness.is_defined_within(variable, structure.scope(id));
-            current[variable.index()] = if is_carried || incoming().any(|other| other != first) {
+            current[variable.index()] = if is_carried || rows.len() > variables.len() && differs() {
                 let dst = function.new_value(variable_files[variable.index()]);
                 function[id].phis.push(Phi { dst, args: incoming().collect() });
                 carried[id.index()].extend(is_carried.then_some(variable));
@@ -43,6 +44,10 @@ pub fn construct(function: &mut Function, structure: &Structure) {
         for position in 0..function[id].succs.len() {
             let succ = function[id].succs[position];
             if succ > id {
+                if arriving[succ.index()].is_empty() {
+                    let words = function[succ].preds.len() * liveness.live_in(succ).len();
+                    arriving[succ.index()].reserve_exact(words);
+                }
                 arriving[succ.index()].extend(
                     liveness.live_in(succ).iter().map(|variable| current[variable.index()]),
                 );

@@ -137,7 +137,7 @@ impl Builder {
     }
 
     pub fn jump(&mut self, target: BlockId) {
-        self.function[self.current].succs = vec![target];
+        self.function[self.current].succs = [target][..].into();
     }
 
     pub fn branch(&mut self, condition: Operand, taken: BlockId, not_taken: BlockId) {
@@ -146,7 +146,7 @@ impl Builder {
             None if taken == not_taken => self.jump(taken),
             None => {
                 self.emit(Op::Branch, Mods::NONE, &[], &[condition]);
-                self.function[self.current].succs = vec![taken, not_taken];
+                self.function[self.current].succs = [taken, not_taken][..].into();
             }
         }
     }
@@ -205,6 +205,6 @@ impl Builder {
             &[],
             &[offset, Operand::ZERO, entries[0], entries[1]],
         );
-        self.function[self.current].succs = succs;
+        self.function[self.current].succs = succs.into();
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::{Index, IndexMut};
 
+use smallvec::SmallVec;
+
 use crate::call::CallSite;
 use crate::{File, Inst, Operand, Operands, Value};
 
@@ -23,11 +25,14 @@ impl BlockId {
     }
 }
 
+/// The blocks at the other ends of a block's edges. Most have few, which then need no allocation.
+pub type Edges = SmallVec<[BlockId; 4]>;
+
 /// Takes `args[i]` when control arrives from the block's `preds[i]`.
 #[derive(Clone, Debug)]
 pub struct Phi {
     pub dst: Operand,
-    pub args: Vec<Operand>,
+    pub args: SmallVec<[Operand; 2]>,
 }
 
 /// A basic block. With no successor it ends the thread, or returns; with several, all distinct, its last
@@ -36,8 +41,8 @@ pub struct Phi {
 pub struct Block {
     pub phis: Vec<Phi>,
     pub insts: Vec<Inst>,
-    pub preds: Vec<BlockId>,
-    pub succs: Vec<BlockId>,
+    pub preds: Edges,
+    pub succs: Edges,
     /// Rarely run: laid out after the rest, and never run speculatively.
     pub cold: bool,
     /// Proven to be run by all of a warp's live threads together.

@@ -21,6 +21,6 @@ mod texture;
 pub use asynchronous::{groups, product};
 pub use builder::Builder;
 pub use effects::{Effect, Space};
-pub use function::{Block, BlockId, Function, Phi};
+pub use function::{Block, BlockId, Edges, Function, Phi};
 pub use instruction::{Inst, MAX_OPERANDS, Op, Operands, address};
 pub use operand::{File, Kind, Operand, Value};

@@ -196,12 +196,18 @@ impl<'a> Walk<'a> {
         let Walk { function, defined_in, used_in, defines, reached, work } = self;
         let mark = key as u32;
         defined_in.get(key).iter().for_each(|block| defines[block.index()] = mark);
-        work.extend_from_slice(used_in.get(key));
-        while let Some(block) = work.pop() {
+        let mut reach = |block: BlockId, work: &mut Vec<BlockId>| {
             if std::mem::replace(&mut reached[block.index()], mark) != mark {
                 found(block);
-                let preds = &function.blocks[block.index()].preds;
-                work.extend(preds.iter().filter(|pred| defines[pred.index()] != mark));
+                work.push(block);
+            }
+        };
+        used_in.get(key).iter().for_each(|&block| reach(block, work));
+        while let Some(block) = work.pop() {
+            for &pred in &function[block].preds {
+                if defines[pred.index()] != mark {
+                    reach(pred, work);
+                }
             }
         }
     }

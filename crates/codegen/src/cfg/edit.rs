@@ -113,9 +113,9 @@ fn gather_edges(function: &mut Function, target: BlockId, is_chosen: impl Fn(Blo
             .for_each(|succ| *succ = funnel);
     }
     kept.push(funnel);
-    function[funnel].preds = gathered;
-    function[funnel].succs = vec![target];
-    function[target].preds = kept;
+    function[funnel].preds = gathered.into();
+    function[funnel].succs = [target][..].into();
+    function[target].preds = kept.into();
     function[target].phis = phis;
 }
 
@@ -129,8 +129,8 @@ pub fn split_critical_edges(function: &mut Function) {
             let fork = function[join].preds[position];
             if function[fork].succs.len() > 1 {
                 let middle = function.new_block();
-                function[middle].preds = vec![fork];
-                function[middle].succs = vec![join];
+                function[middle].preds = [fork][..].into();
+                function[middle].succs = [join][..].into();
                 function[middle].cold = function[fork].cold;
                 function[join].preds[position] = middle;
                 function[fork]

@@ -19,18 +19,19 @@ pub fn bypass_empty_blocks(function: &mut Function) {
         match (&function[id].succs[..], branch) {
             (&[only], _) => {
                 let target = forward[only.index()];
-                function[id].succs = if is_exit(function, target) { vec![] } else { vec![target] };
+                function[id].succs =
+                    (!is_exit(function, target)).then_some(target).into_iter().collect();
             }
             (&[taken, untaken], Some(branch)) => {
                 let (taken, untaken) = (forward[taken.index()], forward[untaken.index()]);
                 let (taken_exits, untaken_exits) =
                     (is_exit(function, taken), is_exit(function, untaken));
                 if taken != untaken && !taken_exits && !untaken_exits {
-                    function[id].succs = vec![taken, untaken];
+                    function[id].succs = [taken, untaken][..].into();
                     continue;
                 }
                 function[id].insts.pop();
-                function[id].succs = vec![if taken_exits { untaken } else { taken }];
+                function[id].succs = [if taken_exits { untaken } else { taken }][..].into();
                 if taken_exits != untaken_exits {
                     let leaves = function.operands.srcs(&branch)[0].negated_if(untaken_exits);
                     let mut exit =
@@ -48,7 +49,7 @@ pub fn bypass_empty_blocks(function: &mut Function) {
         function.blocks.swap(0, moved.index());
         let succs = function.blocks.iter_mut().flat_map(|block| &mut block.succs);
         succs.filter(|succ| **succ == BlockId::ENTRY).for_each(|succ| *succ = moved);
-        function[BlockId::ENTRY].succs = vec![moved];
+        function[BlockId::ENTRY].succs = [moved][..].into();
     }
 }
 

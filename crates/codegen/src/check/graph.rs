@@ -53,7 +53,7 @@ pub(super) fn check_edges(function: &Function, stage: Stage) -> Checked {
         let block = &function[id];
         let mut preds = block.preds.clone();
         preds.sort_unstable();
-        if preds != sources {
+        if preds[..] != sources[..] {
             return Err(Fault::in_block(id, "lists other predecessors than lead to it"));
         }
         let takes_phis = preds.len() > 1 && (Stage::Ssa..Stage::Allocated).contains(&stage);

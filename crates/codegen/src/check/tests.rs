@@ -38,8 +38,10 @@ fn exchanging_loop() -> (Function, cfg::Structure) {
     push(&mut function, 3, Opcode::Popc, Mods::NONE, &[r(4), r(2)]);
     cfg::link_predecessors(&mut function);
     let structure = cfg::normalize(&mut function);
-    function[BODY].phis =
-        vec![Phi { dst: r(2), args: vec![r(0), r(3)] }, Phi { dst: r(3), args: vec![r(1), r(2)] }];
+    function[BODY].phis = vec![
+        Phi { dst: r(2), args: [r(0), r(3)][..].into() },
+        Phi { dst: r(3), args: [r(1), r(2)][..].into() },
+    ];
     (function, structure)
 }
 

@@ -8,6 +8,7 @@
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use ir::{Block, BlockId, Function, Inst, Kind, Op, Operand, Operands};
 use sass::mods::{Absolute, BranchMode, Collective, Compare, Lut, ReduxOp, VoteMode};
 use sass::sm90::abi;
@@ -67,9 +68,10 @@ pub fn expand_collectives(
     replace_runs(function, runs, |function, run, places| {
         let head = check(function, &run[0], places.cold);
         let insts = run.iter().filter(|inst| !is_collective_sync(inst)).copied().collect();
-        let middle = Block { insts, succs: vec![places.after], ..Block::default() };
+        let middle = Block { insts, succs: [places.after][..].into(), ..Block::default() };
         let insts = slow_copy(function, run, frame_offset, places.after, &mut meetings);
-        let cold = Some(Block { insts, succs: vec![places.after], cold: true, ..Block::default() });
+        let cold =
+            Some(Block { insts, succs: [places.after][..].into(), cold: true, ..Block::default() });
         Pieces { head, middle, cold }
     });
     meetings.iter().map(|meeting| meeting.compile(function.chip)).collect()
@@ -273,7 +275,9 @@ impl Writer<'_> {
     }
 
     fn repeat(&mut self, inst: &Inst) {
-        let (all, results) = (self.operands.all(inst).to_vec(), inst.dst_count());
+        let all: ArrayVec<_, { ir::MAX_OPERANDS }> =
+            self.operands.all(inst).iter().copied().collect();
+        let results = inst.dst_count();
         self.reclaim(&all[if inst.is_guarded() { 0 } else { results }..]);
         all[..results].iter().for_each(|&result| self.note_written(result));
         let inst = self.operands.duplicate(inst);

@@ -109,6 +109,7 @@ fn yield_until_steady(function: &mut Function, run: &[Inst], places: Places) -> 
     let mut leave = operands.make(Opcode::Bra, Mods::of(BranchMode::Uniform), &[], &after, origin);
     operands.set_guard(&mut leave, has_grown.negated(), &[]);
     insts.extend([leave, operands.make(Opcode::Bra, Mods::NONE, &[], &again, origin)]);
-    let middle = Block { insts, succs: vec![places.after, places.middle], ..Block::default() };
+    let middle =
+        Block { insts, succs: [places.after, places.middle][..].into(), ..Block::default() };
     Pieces { head: Vec::new(), middle, cold: None }
 }

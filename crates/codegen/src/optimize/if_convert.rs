@@ -31,7 +31,7 @@ fn convert(function: &mut Function, head: BlockId) -> Option<()> {
     let branch = *function[head].insts.last().filter(|inst| inst.op == ir::Op::Branch)?;
     let sides = [function[head].succs[0], function[head].succs[1]];
     let &[join] = &function[sides[0]].succs[..] else { return None };
-    if function[sides[1]].succs != [join]
+    if function[sides[1]].succs[..] != [join]
         || join <= head
         || function[join].preds.len() > MAX_JOIN_EDGES
     {
@@ -62,7 +62,7 @@ fn convert(function: &mut Function, head: BlockId) -> Option<()> {
     }
     function[join].preds[edges[0]] = head;
     remove_predecessor(function, join, edges[1]);
-    function[head].succs = vec![join];
+    function[head].succs = [join][..].into();
     absorb_short_join(function, head, join);
     Some(())
 }

@@ -15,6 +15,7 @@ impl Aside {
     pub fn take(function: &mut Function) -> Aside {
         let mut stayed = Vec::with_capacity(function.inst_count());
         let mut blocks = Vec::with_capacity(function.blocks.len());
+        let mut staying = Vec::new();
         for block in &mut function.blocks {
             let all = std::mem::take(&mut block.insts);
             for (at, inst) in all.iter().enumerate() {
@@ -23,10 +24,11 @@ impl Aside {
                 // The last one stays so that the block keeps its end, and does not look empty.
                 let stays = names_one || inst.is_boundary() || at + 1 == all.len();
                 if stays {
-                    block.insts.push(*inst);
+                    staying.push(*inst);
                 }
                 stayed.push(stays);
             }
+            block.insts.append(&mut staying);
             blocks.push(all);
         }
         Aside { blocks, stayed }
@@ -41,7 +43,8 @@ impl Aside {
                 block.insts = all;
                 continue;
             }
-            let mut allocated = std::mem::take(&mut block.insts).into_iter();
+            let room = Vec::with_capacity(all.len() + block.insts.len());
+            let mut allocated = std::mem::replace(&mut block.insts, room).into_iter();
             for (inst, &stays) in all.into_iter().zip(stayed) {
                 if stays {
                     let is_new = |it: &Inst| (it.identity(), it.op) != (inst.identity(), inst.op);

@@ -190,8 +190,9 @@ impl<'a> Allocator<'a> {
             insts.clear();
             self.function[id].insts = std::mem::replace(&mut self.output, insts);
             self.next.leave(self.function, self.liveness, id);
-            self.exits[id.index()] = self.residents();
-            (self.usable & !self.free).iter().for_each(|register| self.release(register));
+            let residents = self.residents();
+            residents.iter().for_each(|&(_, register)| self.release(register));
+            self.exits[id.index()] = residents;
         }
         self.connect_blocks();
         self.named
@@ -217,10 +218,11 @@ impl<'a> Allocator<'a> {
     }
 
     pub fn residents(&self) -> Residents {
-        (self.usable & !self.free)
-            .iter()
-            .map(|register| (self.occupants[register as usize], register))
-            .collect()
+        let taken = self.usable & !self.free;
+        let mut residents = Residents::with_capacity(taken.len() as usize);
+        residents
+            .extend(taken.iter().map(|register| (self.occupants[register as usize], register)));
+        residents
     }
 
     pub fn register_of(&self, value: Value) -> u8 {

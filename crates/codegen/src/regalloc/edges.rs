@@ -29,9 +29,10 @@ impl Allocator<'_> {
                 self.function[state.block].append(store);
             }
         }
+        let mut wanted: Vec<(u8, Result<usize, Value>)> = Vec::new();
         for id in self.function.block_ids() {
             if self.function[id].preds.len() > 1 {
-                let mut wanted: Vec<(u8, Result<usize, Value>)> = Vec::new();
+                wanted.clear();
                 let phis = &mut self.phis[id.index()];
                 phis.sort_unstable_by_key(|phi| phi.dst.data);
                 for &(value, register) in &self.entries[id.index()] {

@@ -7,6 +7,16 @@ const EVEN_BITS: u64 = u64::MAX / 3;
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct RegisterSet([u64; 4]);
 
+/// Sets change as wholes, since a processor stalls when it reads one of which a word was just written.
+static SINGLES: [RegisterSet; 256] = {
+    let (mut sets, mut register) = ([RegisterSet::EMPTY; 256], 0);
+    while register < sets.len() {
+        sets[register].0[register / 64] = 1 << (register % 64);
+        register += 1;
+    }
+    sets
+};
+
 impl RegisterSet {
     pub const EMPTY: RegisterSet = RegisterSet([0; 4]);
     pub const EVEN: RegisterSet = RegisterSet([EVEN_BITS; 4]);
@@ -24,11 +34,11 @@ impl RegisterSet {
     }
 
     pub fn insert(&mut self, register: u8) {
-        self.0[register as usize / 64] |= 1 << (register % 64);
+        *self = *self | SINGLES[register as usize];
     }
 
     pub fn remove(&mut self, register: u8) {
-        self.0[register as usize / 64] &= !(1 << (register % 64));
+        *self = *self & !SINGLES[register as usize];
     }
 
     pub fn len(&self) -> u32 {
