@@ -97,6 +97,8 @@ def serve(pipe: Connection) -> None:
             call("cuMemFree_v2", address)
             call("cuModuleUnload", module)
             pipe.send(buffer)
+    except EOFError:
+        return
     except OSError as error:
         pipe.send(str(error))
 

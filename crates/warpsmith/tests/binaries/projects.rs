@@ -20,6 +20,8 @@ impl Cached {
     fn run(&self, program: &str, arguments: &str) -> Outcome {
         let mut command = self.0.command(program, arguments);
         command.env("SCCACHE_DIR", self.0.path("objects")).env("SCCACHE_CONF", self.0.path("conf"));
+        // With this set, sccache refuses to run any compiler.
+        command.env_remove("CARGO_INCREMENTAL");
         outcome(command.env("SCCACHE_SERVER_UDS", self.0.path("socket")))
     }
 
