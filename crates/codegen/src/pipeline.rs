@@ -239,6 +239,9 @@ const PASSES: &[Pass] = &[
         job.collective_area = machine::make_room_for_collectives(&mut job.function, &mut job.code);
         job.failure = machine::finish(&mut job.function, job.allocation.slots, &mut job.code).err()
     }),
+    optional("offload", "give the multiplier the copies and selects that it can do", |job| {
+        machine::offload_integer_pipe(&mut job.function)
+    }),
     required("warpgroups", "keep other work off the registers of wgmma", |job| {
         job.code.serialized_at = machine::protect_products(&mut job.function)
     }),

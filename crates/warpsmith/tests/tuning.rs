@@ -255,3 +255,82 @@ fn copies_after_products_go_in_pairs() {
         assert_ne!(pair[1].wait_mask & 1 << pair[0].read_scoreboard.unwrap(), 0);
     }
 }
+
+/// One thread reads `given` as `%r0` and `%r1`, and writes `%r2`.
+fn of_two_words(given: &str, body: &str, result: u32) -> Vec<Instruction> {
+    let (_, code) = compile(&format!(
+        "// k<<<1,1>>>(out) given u32: {given}; writes u32: {result}\n{HEADER}
+        .entry k(.param .u64 out) {{ .reg .b32 %r<4>; .reg .b64 %a; .reg .pred %p<4>;
+        ld.param.u64 %a, [out]; ld.global.v2.b32 {{%r0, %r1}}, [%a];
+        {body} st.global.b32 [%a], %r2; }}"
+    ));
+    code
+}
+
+#[test]
+fn a_floor_that_becomes_an_integer_is_one_conversion() {
+    let body = "cvt.rmi.f32.f32 %r3, %r0; cvt.rzi.s32.f32 %r2, %r3;";
+    let code = of_two_words("0xc0200000 0", body, -3i32 as u32);
+    assert_eq!([Opcode::Frnd, Opcode::F2i].map(|it| count(&code, it)), [0, 1]);
+    // The floor decides whether a subnormal counts.
+    of_two_words("0x80000001 0", &body.replace("rzi", "rzi.ftz"), u32::MAX);
+    of_two_words("0x80000001 0", &body.replace("rmi", "rmi.ftz"), 0);
+}
+
+#[test]
+fn arithmetic_clamps_its_own_result() {
+    let body = "mul.rn.f32 %r3, %r0, %r1; cvt.sat.f32.f32 %r2, %r3;";
+    let code = of_two_words("0x40000000 0x40000000", body, 0x3f80_0000);
+    assert_eq!([Opcode::Fmul, Opcode::Fadd].map(|it| count(&code, it)), [1, 0]);
+}
+
+#[test]
+fn a_condition_is_counted_as_a_carry() {
+    let body = "setp.lt.u32 %p0, %r0, %r1; selp.u32 %r3, 1, 0, %p0; add.u32 %r2, %r1, %r3;";
+    assert_eq!(count(&of_two_words("3 7", body, 8), Opcode::Sel), 0);
+    of_two_words("9 7", body, 7);
+}
+
+#[test]
+fn a_run_of_selects_uses_both_pipes() {
+    let tests = (0..4).map(|at| format!("setp.gt.u32 %p{at}, %r0, {at};"));
+    let step = |at| format!("selp.u32 %r1, %r1, {at}, %p{}; xor.b32 %r1, %r1, %r0;", at % 4);
+    let steps = String::from_iter(tests.chain((0..16).map(step)));
+    let code = of_two_words("3 7", &(steps + "mov.b32 %r2, %r1;"), 15 ^ 3);
+    assert!(count(&code, Opcode::Sel) <= 8, "{code:?}");
+}
+
+#[test]
+fn a_load_does_not_wait_for_what_shares_a_scoreboard_with_the_last_rounds_store() {
+    let code = of_two_words(
+        "3 0",
+        ".shared .b32 s; mov.b32 %r2, 0; again: .pragma \"nounroll\"; brev.b32 %r3, %r0;
+        ld.volatile.global.b32 %r1, [%a]; add.u32 %r2, %r2, %r3; st.volatile.shared.b32 [s], %r1;
+        sub.u32 %r0, %r0, 1; setp.ne.u32 %p0, %r0, 0; @%p0 bra again;",
+        0x8000_0000,
+    );
+    let control = |opcode| last_loop(&code).iter().find(|it| it.opcode == opcode).unwrap().control;
+    let reversal = control(Opcode::Brev).write_scoreboard.unwrap();
+    assert_eq!(control(Opcode::Ldg).wait_mask >> reversal & 1, 0);
+}
+
+#[test]
+fn a_kernel_has_the_same_code_alone_as_among_others() {
+    let kernel = |at: u32| {
+        let steps = "mad.lo.u32 %r, %r, %r, 7;".repeat(1 + at as usize);
+        format!(
+            ".entry k{at}(.param .u64 out) .maxnreg {} {{ .reg .b32 %r; .reg .b64 %a;
+            ld.param.u64 %a, [out]; ld.global.u32 %r, [%a]; {steps} st.global.u32 [%a], %r; }}",
+            24 + 8 * at
+        )
+    };
+    let kernels = |text: String| {
+        let mut options = Options::default();
+        options.arch = Arch::SM_90A;
+        let output = warpsmith::compile(format!("{HEADER}{text}"), &options).unwrap();
+        let all = cubin::read(&output.cubin).unwrap().kernels.into_iter();
+        all.map(|it| (it.name, it.max_registers, it.code)).collect::<Vec<_>>()
+    };
+    let alone: Vec<_> = (0..5).map(kernel).flat_map(kernels).collect();
+    assert_eq!(kernels((0..5).map(kernel).collect()), alone);
+}

@@ -34,6 +34,11 @@ impl Definitions {
         self.seen.len() as u32
     }
 
+    /// How many have been recorded since the one that defines `value`, which is among them.
+    pub fn age(&self, value: Operand) -> u32 {
+        self.count() - 1 - self.number[value.data as usize]
+    }
+
     pub fn numbered(&self, number: u32) -> Option<&(Inst, BlockId)> {
         self.seen.get(number as usize)
     }

@@ -5,6 +5,8 @@
 //! pending on any path, across branches and back edges. Blocks are swept until that settles, which
 //! takes a few sweeps since it only grows and only loops feed it back.
 
+use std::ops::Range;
+
 use ir::{Function, Inst, Kind, Operands};
 use sass::mods::{CacheOp, Scope};
 use sass::sm90::abi;
@@ -132,11 +134,14 @@ fn choose(function: &Function, controls: &mut [Control]) {
             .filter_map(resource)
             .for_each(|used| next_touch[used] = position);
     }
+    let mut loops = loop_spans(function).into_iter().peekable();
     let mut outlooks = [Outlook::default(); COUNT];
     let mut batch = Batch { board: QUICK_BOARD - 1, opened: 0, reserved };
     for (now, inst, streams, results, sources) in deadlines.into_iter().rev() {
         let latency = u32::from(timing::typical_latency(opcode_of(inst), inst.mods));
         let control = &mut controls[now as usize];
+        while loops.next_if(|inner| inner.end <= now).is_some() {}
+        let loop_end = loops.peek().filter(|it| it.start <= now).map_or(u32::MAX, |it| it.end);
         if streams {
             let is_far = matches!(opcode_of(inst), Opcode::Ldl | Opcode::Ldg | Opcode::Ld);
             control.write_scoreboard = results.map(|needed| {
@@ -151,14 +156,27 @@ fn choose(function: &Function, controls: &mut [Control]) {
             join(&mut outlooks, now, Outlook { done: now + latency, needed }, reserved)
         });
         control.read_scoreboard = sources.map(|needed| {
-            join(
-                &mut outlooks,
-                now,
-                Outlook { done: now + READ_SPAN, needed },
-                reserved | control.write_scoreboard.map_or(0, |board| 1 << board),
-            )
+            let mut taken = reserved | control.write_scoreboard.map_or(0, |board| 1 << board);
+            // The wait will come early in the next round, where the lowest scoreboards are new.
+            if needed >= loop_end {
+                taken = !(1 << (ALL & !taken).ilog2());
+            }
+            join(&mut outlooks, now, Outlook { done: now + READ_SPAN, needed }, taken)
         });
     }
+}
+
+/// The positions from each back edge's target to its branch, in the order of their ends.
+fn loop_spans(function: &Function) -> Vec<Range<u32>> {
+    let (mut starts, mut spans, mut position) = (Vec::new(), Vec::new(), 0);
+    for block in &function.blocks {
+        starts.push(position);
+        position += block.insts.len() as u32;
+        // A cold block's way back to the main line closes no loop.
+        let targets = block.succs.iter().filter(|_| !block.cold);
+        spans.extend(targets.filter_map(|succ| Some(*starts.get(succ.index())?..position)));
+    }
+    spans
 }
 
 /// In a huge block, all that finishes soon shares this scoreboard, and loads take the rest in turn.

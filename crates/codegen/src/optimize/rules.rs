@@ -6,8 +6,8 @@
 use arrayvec::ArrayVec;
 use ir::{Inst, Kind, Op, Operand};
 use sass::mods::{
-    Bf16, BoolOp, Compare, Extended, High, Lut, MufuOp, PrmtMode, Right, ShiftType, Signed,
-    SrcType, Wrap,
+    Bf16, BoolOp, Compare, Extended, Ftz, High, Lut, MufuOp, PrmtMode, Right, Round, ShiftType,
+    Signed, SrcType, Wrap,
 };
 use sass::{Mods, Opcode, Swizzle};
 
@@ -83,7 +83,8 @@ impl Simplifier<'_> {
             (Op::Hw(Mufu), _) if matches!(inst.mods.get(), MufuOp::Rcp64h | MufuOp::Rsq64h) => {
                 Rewrite::None
             }
-            (Op::Hw(Mufu | F2i | F2f | Frnd), _) if inst.mods.has(SrcType::F32) => {
+            (Op::Hw(F2i), &[src]) if inst.mods.has(SrcType::F32) => self.round_once(inst, src),
+            (Op::Hw(Mufu | F2f | Frnd), _) if inst.mods.has(SrcType::F32) => {
                 self.absorb_signs(inst, Fadd, 1)
             }
             (Op::Hw(Hadd2 | Hmul2 | Hfma2 | Hmnmx2 | Hset2 | Hsetp2), _) => {
@@ -635,6 +636,20 @@ impl Simplifier<'_> {
             self.function.operands.srcs_mut(inst)[index] =
                 src.replaced_by(source).swizzled(swizzle);
         }
+    }
+
+    /// `(int)floorf(x)` is one conversion: rounding a whole number again changes nothing.
+    fn round_once(&mut self, inst: &mut Inst, src: Operand) -> Rewrite {
+        let can_flush = inst.dst_count() == 1;
+        let inner = self.definitions.of(src).filter(|it| {
+            it.is(Opcode::Frnd) && it.mods.has(SrcType::F32) && (can_flush || !it.mods.has(Ftz))
+        });
+        let Some(inner) = inner.filter(|_| src.is_bare()) else {
+            return self.absorb_signs(inst, Opcode::Fadd, 1);
+        };
+        let mods = inst.mods.with(inner.mods.get::<Round>()).without(Ftz);
+        let src = self.function.operands.srcs(&inner)[0];
+        self.change(inst, Opcode::F2i, mods.with_if(inner.mods.has(Ftz), Ftz), &[src])
     }
 
     /// Turns sources that are float negations or absolute values into modifiers. Those are written

@@ -392,6 +392,10 @@ impl<'a> Allocator<'a> {
             self.function.operands.dsts_mut(inst)[index].data = register.into();
             self.next.pass(value);
             if self.next.distance[value.index()] == DEAD {
+                // An unused word of a load is written all the same, when the others are.
+                if inst.addressed_space().is_some() {
+                    self.busy_until[register as usize] = self.position + LATE_READ_SPAN;
+                }
                 self.release(register);
             }
         }

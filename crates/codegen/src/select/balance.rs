@@ -1,39 +1,55 @@
 //! Spreads moves, additions and shifts over the two pipes that can do them.
 //!
 //! The integer pipe and the multiplier each take a warp every other cycle, so code that keeps to
-//! one of them runs at half the rate. Needs legal instructions, before or after allocation. Linear.
+//! one of them runs at half the rate. Needs legal instructions. Linear.
 
 use ir::{Function, Inst, Kind, Op, Operand, Operands};
 use sass::sm90::timing::{self, Pipe};
-use sass::{Mods, Opcode};
+use sass::{Chip, Mods, Opcode};
 
 use super::Sources;
 
 const ZERO: Operand = Operand::ZERO;
+
+/// The cycles for which each pipe is busy.
+#[derive(Default)]
+pub struct Load {
+    pub integer: i64,
+    pub multiplier: i64,
+}
+
+impl Load {
+    pub fn add(&mut self, chip: Chip, inst: &Inst) {
+        let Op::Hw(opcode) = inst.op else { return };
+        match timing::pipe(opcode, inst.mods) {
+            Pipe::Alu => self.integer += 2,
+            Pipe::Imad | Pipe::Half => self.multiplier += 2,
+            Pipe::ImadWide => self.multiplier += 4,
+            // Up to sm_80 floats have no pipe beside the multiplier.
+            Pipe::Fma => self.multiplier += i64::from(chip.issue_interval(Pipe::Fma)),
+            _ => {}
+        }
+    }
+}
 
 pub fn balance_pipes(function: &mut Function) {
     let has_viadd = function.chip.has(Opcode::Viadd);
     let other_form = |operands: &Operands, inst: &Inst| {
         other_form(operands, inst).filter(|&(opcode, _)| has_viadd || opcode != Opcode::Viadd)
     };
-    // Up to sm_80 floats have no pipe beside the multiplier.
-    let float_cycles = i64::from(function.chip.issue_interval(Pipe::Fma));
+    let chip = function.chip;
     let Function { blocks, operands, .. } = function;
     for block in blocks {
-        // Cycles for which each pipe is busy with what only it can do.
-        let (mut integer, mut multiplier, mut flexible) = (0i64, 0i64, 0i64);
+        // The load is of what only one pipe can do.
+        let (mut load, mut flexible) = (Load::default(), 0i64);
         for inst in &block.insts {
-            let Op::Hw(opcode) = inst.op else { continue };
-            match timing::pipe(opcode, inst.mods) {
-                _ if other_form(operands, inst).is_some() => flexible += 1,
-                Pipe::Alu => integer += 2,
-                Pipe::Imad | Pipe::Half => multiplier += 2,
-                Pipe::ImadWide => multiplier += 4,
-                Pipe::Fma => multiplier += float_cycles,
-                _ => {}
+            match other_form(operands, inst) {
+                Some(_) => flexible += 1,
+                None => load.add(chip, inst),
             }
         }
-        let for_multiplier = ((integer + 2 * flexible - multiplier) / 4).clamp(0, flexible);
+        let for_multiplier =
+            ((load.integer + 2 * flexible - load.multiplier) / 4).clamp(0, flexible);
         let mut owed = flexible / 2;
         for inst in &mut block.insts {
             let Some((opcode, srcs)) = other_form(operands, inst) else { continue };

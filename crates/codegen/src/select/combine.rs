@@ -13,6 +13,9 @@ use crate::cfg::Structure;
 use crate::truth_table::{self, INPUTS, Inputs};
 
 const ZERO: Operand = Operand::ZERO;
+const ONE: Operand = Operand::imm(1);
+/// A predicate is not kept for more recorded instructions than this to save one: there are few.
+const CONDITION_REACH: u32 = 4;
 
 /// Fuses each multiply that may be fused, and whose every use is an add that may be.
 /// Results depend on this, so it runs at every optimisation level.
@@ -107,9 +110,11 @@ pub fn combine(function: &mut Function) {
                     .compare_and_logic(operands, inst)
                     .or_else(|| combiner.logic(operands, inst, Operand::TRUE)),
                 Op::Hw(Opcode::Vimnmx) if merges_extremes => combiner.extreme(operands, inst),
-                Op::Hw(
-                    Opcode::Imad | Opcode::Shf | Opcode::Isetp | Opcode::Fsetp | Opcode::Dsetp,
-                ) => None,
+                Op::Hw(Opcode::Fadd) if inst.mods.has(Sat) => combiner.clamp(operands, inst),
+                Op::Hw(Opcode::Isetp | Opcode::Fsetp | Opcode::Dsetp | Opcode::Sel) => None,
+                Op::Hw(Opcode::Imad | Opcode::Shf | Opcode::Fadd | Opcode::Fmul | Opcode::Ffma) => {
+                    None
+                }
                 _ => continue,
             };
             if let Some((opcode, mods, srcs)) = merged {
@@ -231,7 +236,31 @@ impl Combiner {
                 fits.then(|| merged(Opcode::Iadd3, Mods::NONE, &terms))?
             })
         };
-        with_product.or_else(with_sum).or_else(with_shift)
+        // Counting the times that something holds is adding a carry.
+        let with_condition = || {
+            sides().find_map(|(term, other)| {
+                let select = self.mergeable(term, 1).filter(|select| select.is(Opcode::Sel))?;
+                let holds = match *operands.srcs(&select) {
+                    [ONE, ZERO, holds] => holds,
+                    [ZERO, ONE, fails] => fails.negated(),
+                    _ => return None,
+                };
+                let is_plain = !term.neg && !other.neg && other.kind == Kind::Gpr;
+                let srcs = [other, ZERO, ZERO, holds];
+                (is_plain && self.definitions.age(term) <= CONDITION_REACH)
+                    .then(|| merged(Opcode::Iadd3, Mods::of(Extended), &srcs))?
+            })
+        };
+        with_product.or_else(with_sum).or_else(with_shift).or_else(with_condition)
+    }
+
+    /// Float arithmetic can clamp its own result to the unit interval.
+    fn clamp(&self, operands: &Operands, inst: &Inst) -> Merged {
+        let &[clamped, ZERO] = operands.srcs(inst) else { return None };
+        let inner = self.mergeable(clamped, 1).filter(|_| clamped.is_bare())?;
+        let is_float = matches!(inner.op, Op::Hw(Opcode::Fadd | Opcode::Fmul | Opcode::Ffma));
+        (is_float && (inner.mods.has(Ftz) || !inst.mods.has(Ftz)))
+            .then(|| merged(inner.op, inner.mods.with(Sat), operands.srcs(&inner)))?
     }
 
     /// Takes in each source that is logic itself, while there are at most three inputs.

@@ -11,7 +11,7 @@ mod textures;
 mod vectorize;
 
 pub use addresses::fold_addresses;
-pub use balance::balance_pipes;
+pub use balance::{Load, balance_pipes};
 pub use bit_tests::fuse_bit_tests;
 pub use combine::{combine, fuse_multiply_adds};
 pub use expand::expand_wide;

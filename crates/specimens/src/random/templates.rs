@@ -186,6 +186,8 @@ const PREDICATE_FROM_FLOAT: Table = &[
 const INTEGER_FROM_FLOAT: Table = &[
     "cvt.{rni|rzi|rmi|rpi}.$~.f32 {=}, {f}",
     "cvt.{rni|rzi|rmi|rpi}.$~.f64 {=}, {g}",
+    "{neg|abs|mov}.f32 {1f}, {f}; cvt.{rni|rzi|rmi|rpi}{||.ftz}.f32.f32 {2f}, {1f}; \
+     cvt.{rni|rzi|rmi|rpi}{||.ftz}.$~.f32 {=}, {2f}",
     "slct.b~.f32 {=}, {X}, {X}, {f}",
 ];
 
@@ -213,6 +215,8 @@ const FLOAT: Table = &[
 ];
 
 const F32: Table = &[
+    "{add|mul}.{rn|rm}{||.ftz}.f32 {1f}, {f}, {F}; cvt{||.ftz}.sat.f32.f32 {=}, {1f}",
+    "fma.{rn|rz}{||.ftz}.f32 {1f}, {f}, {F}, {F}; cvt{||.ftz}.sat.f32.f32 {=}, {1f}",
     "mov.b32 {=}, {r}",
     "{add|sub|mul}.rn{.ftz|.sat|.ftz.sat}.f32 {=}, {f}, {F}",
     "fma.rn{.ftz|.sat}.f32 {=}, {f}, {F}, {F}",
