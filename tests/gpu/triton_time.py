@@ -8,7 +8,6 @@ NAME is a function in MODELS.py that gives a model, and a function that computes
 
 import importlib
 import runpy
-import statistics
 import sys
 import time
 
@@ -28,19 +27,17 @@ def main(models: str, name: str) -> None:
         compiled_loss().backward()
         torch.cuda.synchronize()
 
-    def triton_microseconds() -> float:
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-            step()
-        kernels = [event for event in profile.events() if event.name.startswith("triton")]
-        return float(sum(kernel.device_time for kernel in kernels))
-
     start = time.monotonic()
     step()
     first = time.monotonic() - start
     for _ in range(WARM_UP_STEPS):
         step()
-    median = statistics.median(triton_microseconds() for _ in range(TIMED_STEPS))
-    print(f"{name}: first step {first:.1f} s, Triton's kernels in a warm step {median:.0f} µs")
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(TIMED_STEPS):
+            step()
+    kernels = [event for event in profile.events() if event.name.startswith("triton")]
+    mean = sum(kernel.device_time for kernel in kernels) / TIMED_STEPS
+    print(f"{name}: first step {first:.1f} s, Triton's kernels in a warm step {mean:.0f} µs")
 
 
 if __name__ == "__main__":

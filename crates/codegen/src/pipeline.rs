@@ -272,7 +272,9 @@ const PASSES: &[Pass] = &[
         machine::delay_arrivals(&mut job.function, &mut job.controls)
     }),
     optional("pace", "spread out the copies that follow wgmma", |job| {
-        machine::pace_copies(&job.function, &mut job.controls)
+        if let Some(threads) = job.options.block_threads {
+            machine::pace_copies(&job.function, &mut job.controls, threads, job.code.registers)
+        }
     }),
     required("stalls", "cover fixed latencies", |job| {
         machine::assign_stalls(&job.function, &mut job.controls);

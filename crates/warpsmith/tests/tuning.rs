@@ -241,18 +241,21 @@ fn the_time_of_wide_products_is_shared_and_used() {
 }
 
 #[test]
-fn copies_after_products_go_in_pairs() {
+fn copies_after_products_go_in_pairs_only_beside_another_block() {
     let Some(shared) = testkit::shared_folder() else { return };
-    let ptx = std::fs::read(shared.join("judge/cases/triton_matmul_fp8/kernel.ptx")).unwrap();
-    let mut options = Options::default();
-    options.arch = Arch::SM_90A;
-    let code = decode(&warpsmith::compile(ptx, &options).unwrap());
-    let last = code.iter().rposition(|it| it.opcode == Opcode::Qgmma).unwrap();
-    let copies = code[last..].iter().filter(|it| it.opcode == Opcode::Ldgsts);
-    let controls: Vec<_> = copies.map(|it| it.control).collect();
-    assert_eq!(controls.len(), 8);
-    for pair in controls[1..].chunks_exact(2) {
-        assert_ne!(pair[1].wait_mask & 1 << pair[0].read_scoreboard.unwrap(), 0);
+    for (case, is_paced) in [("fp8", true), ("fp16", false)] {
+        let path = shared.join(format!("judge/cases/triton_matmul_{case}/kernel.ptx"));
+        let mut options = Options::default();
+        options.arch = Arch::SM_90A;
+        let code = decode(&warpsmith::compile(std::fs::read(path).unwrap(), &options).unwrap());
+        let is_product = |it: &Instruction| matches!(it.opcode, Opcode::Qgmma | Opcode::Hgmma);
+        let after = &code[code.iter().rposition(is_product).unwrap()..];
+        let copies = after.iter().filter(|it| it.opcode == Opcode::Ldgsts);
+        let controls: Vec<_> = copies.map(|it| it.control).collect();
+        assert!(controls.len() >= 8);
+        for pair in controls[1..].chunks_exact(2) {
+            assert_eq!(pair[1].wait_mask >> pair[0].read_scoreboard.unwrap() & 1 != 0, is_paced);
+        }
     }
 }
 

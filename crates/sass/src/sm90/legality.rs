@@ -3,7 +3,7 @@
 //! The answers are Hopper's, or another chip's for an instruction that Hopper lacks.
 
 use super::form::{Form, Place, Slot};
-use super::table::{foreign_forms, hopper_forms};
+use super::table::{HAS_NARROW_SOURCES, foreign_forms, hopper_forms};
 use crate::{Mods, Opcode, OperandKind};
 
 /// What a source may be, apart from a register of the opcode's own datapath.
@@ -69,7 +69,12 @@ pub fn dst_width(opcode: Opcode, mods: Mods, index: usize) -> u8 {
 }
 
 /// The registers that source `index` spans.
+#[inline]
 pub fn src_width(opcode: Opcode, mods: Mods, index: usize) -> u8 {
+    if HAS_NARROW_SOURCES[opcode as usize] { 1 } else { widest_source(opcode, mods, index) }
+}
+
+fn widest_source(opcode: Opcode, mods: Mods, index: usize) -> u8 {
     let slots = forms_taking(opcode, mods).filter_map(|form| form.srcs.get(index));
     let width = slots.map(|slot| slot.span.registers(mods)).max();
     width.unwrap_or_else(|| foreign_width(opcode, mods, |form| form.srcs.get(index)))

@@ -19,7 +19,7 @@ mod memory;
 mod tensor;
 mod texture;
 
-use super::form::{Field, Form, Place, Slot, field, flag, slot};
+use super::form::{Field, Form, Place, Slot, Span, field, flag, slot};
 use crate::mods::{BoolOp, Ftz, Relu, Round, Sat};
 use crate::{Chip, Opcode, Operand};
 pub(crate) use differences::has_opcode;
@@ -60,6 +60,31 @@ const fn by_opcode(parts: &[&'static [Form]]) -> ByOpcode {
 static HOPPER: ByOpcode = by_opcode(&PARTS);
 static BEFORE_HOPPER: ByOpcode = by_opcode(&[before_hopper::FORMS, texture::BEFORE_HOPPER]);
 static BLACKWELL: ByOpcode = by_opcode(&[blackwell::FORMS]);
+
+/// For each opcode, whether none of its sources is a tuple on any chip.
+pub(super) static HAS_NARROW_SOURCES: [bool; Opcode::ALL.len()] = {
+    let (mut narrow, mut at) = ([false; Opcode::ALL.len()], 0);
+    while at < narrow.len() {
+        narrow[at] =
+            are_narrow(HOPPER[at]) && are_narrow(BEFORE_HOPPER[at]) && are_narrow(BLACKWELL[at]);
+        at += 1;
+    }
+    narrow
+};
+
+const fn are_narrow(mut forms: &[Form]) -> bool {
+    while let [form, later @ ..] = forms {
+        let mut slots = form.srcs;
+        while let [Slot { span: Span::One, .. }, rest @ ..] = slots {
+            slots = rest;
+        }
+        if !slots.is_empty() {
+            return false;
+        }
+        forms = later;
+    }
+    true
+}
 
 #[inline]
 pub(super) fn hopper_forms(opcode: Opcode) -> &'static [Form] {
