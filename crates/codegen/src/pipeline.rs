@@ -145,6 +145,11 @@ const PASSES: &[Pass] = &[
         schedule::relieve_blocks(&mut job.function, &job.structure, &mut job.budget, &mut demand);
         job.demand = Some(demand);
     }),
+    optional("sink", "load after the wait for wgmma where its registers are in the way", |job| {
+        let Some(mut demand) = job.take_demand() else { return };
+        schedule::relieve_products(&mut job.function, job.budget, &mut demand);
+        job.demand = Some(demand);
+    }),
     optional("postpone", "make predicates later where too many are live", |job| {
         let Some(mut demand) = job.take_demand() else { return };
         schedule::relieve_predicates(&mut job.function, job.budget, &mut demand);

@@ -337,3 +337,43 @@ fn a_kernel_has_the_same_code_alone_as_among_others() {
     let alone: Vec<_> = (0..5).map(kernel).flat_map(kernels).collect();
     assert_eq!(kernels((0..5).map(kernel).collect()), alone);
 }
+
+/// Loads words of 7 before a product of zeros whose A is in registers, and adds all up after it.
+fn loads_around_product(between: &str) -> Vec<Instruction> {
+    let list = |name: &str, range: std::ops::Range<u32>| {
+        range.map(|at| format!("%{name}{at}")).collect::<Vec<_>>().join(",")
+    };
+    let load = |at: u32| {
+        format!("ld.shared.v4.b32 {{{}}}, [s+{}];", list("r", 4 * at..4 * at + 4), 16 * at)
+    };
+    let loads = String::from_iter((0..6).map(load));
+    let add = |at| format!("mad.lo.u32 %sum, %r{}, %t, %sum; xor.b32 %sum, %sum, %c{at};", at % 24);
+    let (sums, accumulator) = (String::from_iter((0..32).map(add)), list("c", 0..32));
+    let (_, code) = compile(&format!(
+        "// k<<<1,128>>>(out) writes u32: 0 224 448\n{HEADER}
+        .entry k(.param .u64 out) .maxnreg 64 {{
+        .shared .align 16 .b32 s[128]; .shared .align 128 .b8 b[2048];
+        .reg .b32 %r<24>, %c<32>, %f<4>, %t, %at, %sum; .reg .b64 %a, %b; .reg .pred %p;
+        mov.u32 %t, %tid.x; mov.u32 %at, s; mad.lo.u32 %at, %t, 4, %at; st.shared.u32 [%at], 7;
+        mov.u32 %at, b; mad.lo.u32 %at, %t, 16, %at; st.shared.v4.u32 [%at], {{0, 0, 0, 0}};
+        fence.proxy.async; bar.sync 0; ld.volatile.shared.v4.b32 {{%f0, %f1, %f2, %f3}}, [%at];
+        mov.u64 %b, b; and.b64 %b, %b, 0x3ffff; shr.u64 %b, %b, 4; {loads} {between}
+        wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16
+            {{{accumulator}}}, {{%f0, %f1, %f2, %f3}}, %b, 0, 1, 1, 0;
+        wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; mov.u32 %sum, 0; {sums}
+        ld.param.u64 %a, [out]; mad.wide.u32 %a, %t, 4, %a;
+        setp.lt.u32 %p, %t, 3; @%p st.global.u32 [%a], %sum; }}"
+    ));
+    code
+}
+
+#[test]
+fn loads_make_way_for_a_product_but_pass_no_barrier() {
+    let late_loads = |between| {
+        let code = loads_around_product(between);
+        let wait = code.iter().position(|it| it.opcode == Opcode::WarpgroupDepbar).unwrap();
+        count(&code[wait..], Opcode::Lds)
+    };
+    assert_eq!(late_loads(""), 6);
+    assert_eq!(late_loads("bar.sync 0; st.shared.u32 [s], 9;"), 0);
+}

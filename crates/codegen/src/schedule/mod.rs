@@ -10,6 +10,7 @@ mod list;
 mod postpone;
 mod pressure;
 mod relieve;
+mod sink;
 
 use ir::{BlockId, File, Function, Value};
 use sass::sm90::abi;
@@ -144,6 +145,15 @@ pub fn relieve_predicates(function: &mut Function, budget: Budget, demand: &mut 
     postpone::postpone_predicates(function, demand, |id, registers| {
         registers <= for_values(step.min(cap_of(id))) && step_for(budget, registers) <= step
     });
+}
+
+/// Moves loads out of the way of products that would make their block spill.
+pub fn relieve_products(function: &mut Function, budget: Budget, demand: &mut Demand) {
+    let limits = limits_at_entry(function, budget.cap);
+    let cap_of = |id: BlockId| limits.as_ref().map_or(budget.cap, |limits| limits[id.index()]);
+    if sink::sink_loads(function, &demand.liveness, |id| for_values(cap_of(id))) {
+        demand.pressures = block_pressures(function, &demand.liveness, File::Gpr);
+    }
 }
 
 /// Reorders the blocks that are now longer than their `lengths` before allocation.
