@@ -324,6 +324,20 @@ impl<'a> Job<'a> {
         self.failure.is_none() && (!pass.optional || is_enabled())
     }
 
+    fn run(&mut self, Pass(info, run): &Pass, announce: impl FnOnce()) {
+        if !self.wants(info) {
+            return;
+        }
+        announce();
+        let started = Instant::now();
+        run(self);
+        if self.options.time_passes {
+            self.code.timings.push((info.name, started.elapsed()));
+        }
+        self.review(info.name);
+        self.code.time += started.elapsed();
+    }
+
     fn finish(self) -> Result<Code, Error> {
         match self.failure {
             None => Ok(self.code),
@@ -373,24 +387,21 @@ pub fn passes() -> impl Iterator<Item = PassInfo> {
 ///
 /// A pass does all of them before the next begins. The passes are far larger than a processor's
 /// caches of code and of branches, which one small kernel would refill at every step.
-pub fn compile(
-    kernels: Vec<(Function, &Options)>,
-    announce: &dyn Fn(&'static str, usize),
-) -> Vec<Result<Code, Error>> {
+pub fn compile<'a>(
+    kernels: Vec<(Function, &'a Options)>,
+    announce: &'a dyn Fn(&'static str, usize),
+) -> impl Iterator<Item = Result<Code, Error>> + 'a {
     let mut jobs: Vec<Job> = kernels.into_iter().map(Job::new).collect();
     jobs.iter_mut().for_each(|job| job.review("lower"));
-    let mut clock = Instant::now();
-    for Pass(info, run) in PASSES {
-        for (place, job) in jobs.iter_mut().enumerate().filter(|(_, job)| job.wants(info)) {
-            announce(info.name, place);
-            run(job);
-            if job.options.time_passes {
-                job.code.timings.push((info.name, clock.elapsed()));
-            }
-            job.review(info.name);
-            let started = std::mem::replace(&mut clock, Instant::now());
-            job.code.time += clock - started;
+    let (last, earlier) = PASSES.split_last().expect("there are passes");
+    for pass in earlier {
+        for (place, job) in jobs.iter_mut().enumerate() {
+            job.run(pass, || announce(pass.0.name, place));
         }
     }
-    jobs.into_iter().map(Job::finish).collect()
+    // Each kernel is handed over as soon as it is done.
+    jobs.into_iter().enumerate().map(move |(place, mut job)| {
+        job.run(last, || announce(last.0.name, place));
+        job.finish()
+    })
 }

@@ -171,7 +171,9 @@ fn generate_code(
     }
     let options: Vec<_> =
         rest.iter().map(|(_, it)| back_end(it.bounds, tracker, threads)).collect();
-    let announce = |pass, at: usize| tracker.announce(pass, Some(rest[at].1.source.name));
+    let names: Vec<_> = rest.iter().map(|(_, it)| it.source.name).collect();
+    let announce = |pass, at: usize| tracker.announce(pass, Some(names[at]));
+    tracker.done.fetch_add(outcomes.len(), Ordering::Relaxed);
     let codes = codegen::compile(functions.into_iter().zip(&options).collect(), &announce);
     for ((place, facts), code) in rest.into_iter().zip(codes) {
         let outcome = match code {
@@ -182,8 +184,8 @@ fn generate_code(
             }
         };
         outcomes.push((place, outcome));
+        tracker.done.fetch_add(1, Ordering::Relaxed);
     }
-    tracker.done.fetch_add(outcomes.len(), Ordering::Relaxed);
     outcomes
 }
 
