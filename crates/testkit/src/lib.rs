@@ -12,7 +12,7 @@ use std::path::Path;
 
 pub use case::Case;
 pub use form::Form;
-pub use oracle::{Assembler, cuda_tool, has_program, shared_folder};
+pub use oracle::{Assembler, cuda_tool, has_program, has_python_module, shared_folder};
 
 /// What a run that passed used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -28,10 +28,19 @@ fn report_skip(lacking: &str) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-/// Whether a program on the `PATH` answers `--version`.
+/// Whether a program on the `PATH` tells its version.
 pub fn has_program(name: &str) -> bool {
-    let found =
-        Command::new(name).arg("--version").output().is_ok_and(|said| said.status.success());
+    // Icarus Verilog has no long options.
+    answers(name, Command::new(name).arg(if name == "iverilog" { "-V" } else { "--version" }))
+}
+
+/// Whether the `python3` on the `PATH` can import a module.
+pub fn has_python_module(name: &str) -> bool {
+    answers(name, Command::new("python3").args(["-B", "-c", &format!("import {name}")]))
+}
+
+fn answers(name: &str, command: &mut Command) -> bool {
+    let found = command.output().is_ok_and(|said| said.status.success());
     if !found {
         assert!(env::var_os("WARPSMITH_REQUIRE_ORACLES").is_none(), "{name} is not installed");
         report_skip(name);

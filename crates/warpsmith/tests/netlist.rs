@@ -5,7 +5,9 @@ use std::process::Command;
 
 #[test]
 fn a_verilog_design_simulates_as_in_icarus() {
-    if !testkit::has_program("yosys") {
+    if !(["yosys", "iverilog"].into_iter().all(testkit::has_program)
+        && testkit::has_python_module("numpy"))
+    {
         return;
     }
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("netlist");
