@@ -118,6 +118,9 @@ const PASSES: &[Pass] = &[
     required("sweep", "remove what selection left unused", |job| {
         optimize::remove_dead_code(&mut job.function)
     }),
+    optional("narrow", "make addresses beside tensor cores with shifts", |job| {
+        select::narrow_multiplications(&mut job.function, &job.structure)
+    }),
     optional("guards", "turn selects into guarded writes", |job| {
         select::selects_to_guards(&mut job.function)
     }),
@@ -275,11 +278,6 @@ const PASSES: &[Pass] = &[
     }),
     optional("arrivals", "keep waits from between wgmma's fence and its products", |job| {
         machine::delay_arrivals(&mut job.function, &mut job.controls)
-    }),
-    optional("pace", "spread out the copies that follow wgmma", |job| {
-        if let Some(threads) = job.options.block_threads {
-            machine::pace_copies(&job.function, &mut job.controls, threads, job.code.registers)
-        }
     }),
     required("stalls", "cover fixed latencies", |job| {
         machine::assign_stalls(&job.function, &mut job.controls);

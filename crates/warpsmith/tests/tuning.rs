@@ -241,21 +241,43 @@ fn the_time_of_wide_products_is_shared_and_used() {
 }
 
 #[test]
-fn copies_after_products_go_in_pairs_only_beside_another_block() {
+fn addresses_beside_warpgroup_products_need_no_wide_multiplication() {
     let Some(shared) = testkit::shared_folder() else { return };
-    for (case, is_paced) in [("fp8", true), ("fp16", false)] {
-        let path = shared.join(format!("judge/cases/triton_matmul_{case}/kernel.ptx"));
+    for case in ["matmul_fp8", "matmul_fp16", "matmul_bf16", "flash_attention"] {
+        let path = shared.join(format!("judge/cases/triton_{case}/kernel.ptx"));
         let mut options = Options::default();
         options.arch = Arch::SM_90A;
         let code = decode(&warpsmith::compile(std::fs::read(path).unwrap(), &options).unwrap());
-        let is_product = |it: &Instruction| matches!(it.opcode, Opcode::Qgmma | Opcode::Hgmma);
-        let after = &code[code.iter().rposition(is_product).unwrap()..];
-        let copies = after.iter().filter(|it| it.opcode == Opcode::Ldgsts);
-        let controls: Vec<_> = copies.map(|it| it.control).collect();
-        assert!(controls.len() >= 8);
-        for pair in controls[1..].chunks_exact(2) {
-            assert_eq!(pair[1].wait_mask >> pair[0].read_scoreboard.unwrap() & 1 != 0, is_paced);
-        }
+        assert!(count(last_loop(&code), Opcode::Ldgsts) > 0, "{case}");
+        assert_eq!(count(last_loop(&code), Opcode::ImadWide), 0, "{case}");
+    }
+}
+
+#[test]
+fn scaling_by_shifts_keeps_signs_and_carries() {
+    let (start, indices) = (0x1_ffff_fff0u64, [-3i32, 0x7fff_ffff, i32::MIN]);
+    for (ty, shift) in
+        ["s32", "u32"].into_iter().flat_map(|ty| [0, 1, 17, 30, 31].map(|at| (ty, at)))
+    {
+        let widen = |it: i32| if ty == "s32" { i64::from(it) } else { i64::from(it as u32) };
+        let factor = widen(1 << shift);
+        let step = |sum: u64, it| sum.wrapping_add(widen(it).wrapping_mul(factor) as u64);
+        let sum = indices.into_iter().fold(start, step);
+        let given = indices.map(|it| (it as u32).to_string()).join(" ");
+        let (_, code) = compile(&format!(
+            "// k<<<1,32>>>(out) given u32: {given} 0; writes u32: {} {} 0 0\n{HEADER}
+            .entry k(.param .u64 out) {{ .reg .b32 %i, %z, %c<2>; .reg .b64 %a, %at, %end, %sum;
+            .reg .pred %p; ld.param.u64 %a, [out]; ld.global.u32 %z, [%a+12]; mov.u32 %c0, 0;
+            mov.u32 %c1, 0; mov.u64 %at, %a; add.u64 %end, %a, 12; mov.u64 %sum, {start};
+            again: .pragma \"nounroll\"; ld.global.u32 %i, [%at]; mad.wide.{ty} %sum, %i, {factor}, %sum;
+            mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {{%c0, %c1}}, {{%z, %z}}, {{%z}}, {{%c0, %c1}};
+            add.u64 %at, %at, 4; setp.ne.u64 %p, %at, %end; @%p bra again;
+            bar.sync 0; st.global.u64 [%a], %sum; st.global.v2.u32 [%a+8], {{%c0, %c1}}; }}",
+            sum as u32,
+            sum >> 32
+        ));
+        let multiplies = count(last_loop(&code), Opcode::ImadWide);
+        assert!(multiplies == 0 || shift == 31, "{ty} by {factor}");
     }
 }
 

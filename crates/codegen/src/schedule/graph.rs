@@ -156,11 +156,6 @@ impl Graph {
                     (wait, work) = (node, 0);
                 }
                 _ if inst.accumulates() => {
-                    if let Some(&Inst { op: Op::Hw(opcode), mods, .. }) =
-                        insts.get(product as usize)
-                    {
-                        self.add_edge(product, node, timing::product_interval(opcode, mods).into());
-                    }
                     (product, work) = (node, work.saturating_add(inst.dst_count() as u16))
                 }
                 _ => {}

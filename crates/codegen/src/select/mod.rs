@@ -7,6 +7,7 @@ mod combine;
 mod expand;
 mod guards;
 mod legalize;
+mod narrow;
 mod textures;
 mod vectorize;
 
@@ -17,6 +18,7 @@ pub use combine::{combine, fuse_multiply_adds};
 pub use expand::expand_wide;
 pub use guards::selects_to_guards;
 pub use legalize::{commute, legalize};
+pub use narrow::narrow_multiplications;
 pub use textures::settle_textures;
 
 use ir::{Inst, Operand, Operands};
