@@ -95,6 +95,11 @@ const PASSES: &[Pass] = &[
             job.simplify();
         }
     }),
+    optional("lone", "take no turns where only one thread of a warp can be", |job| {
+        if optimize::drop_lone_elections(&mut job.function, &job.structure) {
+            job.simplify();
+        }
+    }),
     optional("unroll", "overlap the loads of a short loop's rounds", |job| {
         if optimize::unroll_loops(&mut job.function, &job.structure) {
             job.simplify();

@@ -99,6 +99,10 @@ pub struct Function {
     pub last_exit: u32,
     /// The origins of the block barriers that a whole warp reaches at one instruction.
     pub aligned_barriers: BTreeSet<u32>,
+    /// The origins of the `elect.sync` statements.
+    pub elections: BTreeSet<u32>,
+    /// Whether any loop serves a warp's threads in turn.
+    pub takes_turns: bool,
     /// Whether there is an [`Op::Limit`](crate::Op::Limit).
     pub trades_registers: bool,
 }

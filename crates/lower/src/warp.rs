@@ -183,6 +183,7 @@ impl Lowerer<'_> {
 
     /// The lowest member, and whether it is this lane.
     fn elect(&mut self, group: Option<Operand>) -> [Operand; 2] {
+        self.b.function.elections.insert(self.b.origin);
         let members = self.ballot(Operand::TRUE, group);
         let reversed = self.b.unary(Opcode::Brev, members);
         let leader = self.b.word(Opcode::Flo, Mods::of(ShiftAmount), &[reversed]);

@@ -281,6 +281,48 @@ fn scaling_by_shifts_keeps_signs_and_carries() {
     }
 }
 
+#[test]
+fn a_bulk_copy_takes_turns_unless_one_thread_is_alone() {
+    let elect = "elect.sync _|%q, -1;";
+    let cases = [
+        (format!("{elect} @!%q bra done;"), 1, true),
+        (format!("{elect} @!%q exit;"), 1, true),
+        (format!("{elect} setp.lt.u32 %p, %l, 9; and.pred %p, %p, %q; @!%p bra done;"), 1, true),
+        ("setp.ne.u32 %p, %l, 3; @%p bra done;".into(), 1, true),
+        (format!("{elect} @%q bra done;"), 31, false),
+        (format!("{elect} setp.eq.u32 %p, %l, 9; or.pred %p, %p, %q; @!%p bra done;"), 2, false),
+        ("setp.eq.u32 %p, %l, 3; @%p bra done;".into(), 31, false),
+        // With another shape of block, rows could share the warp.
+        ("mov.u32 %r, %tid.x; setp.ne.u32 %p, %r, 0; @%p bra done;".into(), 1, false),
+        (
+            "setp.eq.u32 %p, %l, 3; @%p bra copy; st.volatile.shared.u32 [ones], 1;
+            setp.ne.u32 %p, %l, 4; @%p bra done; copy:"
+                .into(),
+            2,
+            false,
+        ),
+        (
+            "shr.u32 %r, %l, 4; shl.b32 %r, %r, 4; shl.b32 %r, 0xffff, %r;
+            elect.sync _|%q, %r; @!%q bra done;"
+                .into(),
+            2,
+            false,
+        ),
+    ];
+    for (filter, copies, is_alone) in cases {
+        let (_, code) = compile(&format!(
+            "// k<<<1,32>>>(out) given u32: 0 0 0 0; writes u32: {copies} {copies} {copies} {copies}
+            {HEADER} .entry k(.param .u64 out) {{ .shared .align 16 .b32 ones[4];
+            .reg .b32 %l, %r; .reg .b64 %a; .reg .pred %p, %q; mov.u32 %l, %laneid;
+            st.shared.v4.u32 [ones], {{1, 1, 1, 1}}; fence.proxy.async; bar.sync 0; {filter}
+            ld.param.u64 %a, [out];
+            cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%a], [ones], 16;
+            cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; done: ret; }}"
+        ));
+        assert_eq!(count(&code, Opcode::Elect) == 0, is_alone, "{filter}");
+    }
+}
+
 /// One thread reads `given` as `%r0` and `%r1`, and writes `%r2`.
 fn of_two_words(given: &str, body: &str, result: u32) -> Vec<Instruction> {
     let (_, code) = compile(&format!(

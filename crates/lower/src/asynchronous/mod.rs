@@ -60,6 +60,7 @@ impl Lowerer<'_> {
     pub fn serving_each(&mut self, serve: impl FnOnce(&mut Self) -> Operand) {
         let (again, done) = (self.b.new_block(), self.b.new_block());
         self.b.function[again].keep_rolled = true;
+        self.b.function.takes_turns = true;
         self.b.jump(again);
         self.b.continue_in(again);
         let is_served = serve(self);
