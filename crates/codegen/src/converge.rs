@@ -31,6 +31,8 @@ pub struct Barrier {
 
 /// The most instructions that are run apart, rather than waited for, on the way out of a loop.
 const SHORT_EXIT: usize = 8;
+/// A loop of more blocks is not taken for a mere wait.
+const MAX_WAIT_BLOCKS: usize = 8;
 
 /// Returns the barriers in the order in which they are set: outer before inner. One block without
 /// calls needs no `uniformity`.
@@ -318,12 +320,29 @@ fn add_yields(
                     if function.chip == Chip::Sm75 { &[File::Gpr, File::Pred][..] } else { &[] };
                 let scratch = Vec::from_iter(files.iter().map(|&file| function.new_value(file)));
                 let inst = function.operands.make(Opcode::Yield, Mods::NONE, &scratch, &[], 0);
-                function[id].insts.insert(0, inst);
+                // A wait that ends at once need not pay for it.
+                let is_wait = tests_phase[id.index()] && only_waits(function, structure, id);
+                let place = if is_wait { structure.latch(id) } else { id };
+                function[place].insts.insert(0, inst);
+                function[place].cold |= is_wait;
                 found.push(id);
             }
         }
     }
     found
+}
+
+/// Whether the loop does nothing but test phases, and has an empty block on its way back.
+fn only_waits(function: &Function, structure: &Structure, header: BlockId) -> bool {
+    use Opcode::{CctlIvall, Nanosleep, SyncsPhasechk};
+    let is_idle = |inst: &Inst| {
+        matches!(inst.op, ir::Op::Branch | ir::Op::Hw(SyncsPhasechk | Nanosleep | CctlIvall))
+            || function.operands.effect(inst) == Effect::Pure
+    };
+    let blocks = &function.blocks[structure.scope(header)];
+    blocks.len() <= MAX_WAIT_BLOCKS
+        && function[structure.latch(header)].insts.is_empty()
+        && blocks.iter().flat_map(|block| &block.insts).all(is_idle)
 }
 
 /// Whether `inst` can see what another thread does meanwhile.

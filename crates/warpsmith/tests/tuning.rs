@@ -323,6 +323,23 @@ fn a_bulk_copy_takes_turns_unless_one_thread_is_alone() {
     }
 }
 
+#[test]
+fn a_wait_that_ends_at_once_neither_yields_nor_sleeps() {
+    let (_, code) = compile(&format!(
+        "// k<<<1,2>>>(out) writes u32: 7\n{HEADER}
+        .entry k(.param .u64 out) {{ .shared .align 8 .b64 gate; .shared .b32 word;
+        .reg .b32 %t; .reg .b64 %a; .reg .pred %p; mov.u32 %t, %tid.x; setp.eq.u32 %p, %t, 0;
+        @%p mbarrier.init.shared.b64 [gate], 1; bar.sync 0; @!%p bra give;
+        wait: mbarrier.try_wait.parity.shared.b64 %p, [gate], 0, 1000; @!%p bra wait;
+        ld.shared.u32 %t, [word]; ld.param.u64 %a, [out]; st.global.u32 [%a], %t; ret;
+        give: st.shared.u32 [word], 7; mbarrier.arrive.shared.b64 _, [gate]; }}"
+    ));
+    let last_exit = code.iter().rposition(|it| it.opcode == Opcode::Exit).unwrap();
+    for slow in [Opcode::Yield, Opcode::Nanosleep] {
+        assert_eq!((count(&code[..last_exit], slow), count(&code, slow)), (0, 1), "{slow:?}");
+    }
+}
+
 /// One thread reads `given` as `%r0` and `%r1`, and writes `%r2`.
 fn of_two_words(given: &str, body: &str, result: u32) -> Vec<Instruction> {
     let (_, code) = compile(&format!(

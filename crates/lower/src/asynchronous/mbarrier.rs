@@ -110,20 +110,14 @@ impl Lowerer<'_> {
         let is_over = self.b.test(Opcode::SyncsPhasechk, mods, &sources);
         if let Some(limit) = s.operands.get(3) {
             let limit = self.word(limit);
-            self.b.emit_if(
-                is_over.negated(),
-                Opcode::Nanosleep,
-                Mods::of(UntilPhase),
-                &[],
-                &[limit],
-            );
-            self.b.emit_if(
-                is_over.negated(),
-                Opcode::SyncsPhasechk,
-                Mods::NONE,
-                &[is_over],
-                &sources,
-            );
+            // Even under a false guard these would each wait for the one before.
+            let (sleep, join) = (self.b.new_cold_block(), self.b.new_block());
+            self.b.branch(is_over, join, sleep);
+            self.b.continue_in(sleep);
+            self.effect(Opcode::Nanosleep, Mods::of(UntilPhase), &[limit]);
+            self.b.emit(Opcode::SyncsPhasechk, Mods::NONE, &[is_over], &sources);
+            self.b.jump(join);
+            self.b.continue_in(join);
         }
         if s.modifiers.scope() == Some(Scope::Cluster)
             && s.modifiers.semantics() != Some(Semantics::Relaxed)
