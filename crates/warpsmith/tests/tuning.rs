@@ -376,6 +376,13 @@ fn a_condition_is_counted_as_a_carry() {
 }
 
 #[test]
+fn a_sum_with_zero_carries_nothing() {
+    let body = "add.cc.u32 %r2, %r0, 0; addc.cc.u32 %r3, %r1, %r0; addc.u32 %r2, %r3, 0;";
+    let code = of_two_words("4294967295 3", body, 3);
+    assert!(count(&code, Opcode::Iadd3) <= 2);
+}
+
+#[test]
 fn a_run_of_selects_uses_both_pipes() {
     let tests = (0..4).map(|at| format!("setp.gt.u32 %p{at}, %r0, {at};"));
     let step = |at| format!("selp.u32 %r1, %r1, {at}, %p{}; xor.b32 %r1, %r1, %r0;", at % 4);

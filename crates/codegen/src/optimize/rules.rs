@@ -59,6 +59,16 @@ impl Simplifier<'_> {
             (Op::Mul64, &[a0, a1, b0, b1]) => self.multiply64(inst, [a0, a1], [b0, b1]),
             (Op::Shl64, &[a0, a1, count]) => self.shift64(inst, [a0, a1], count.data),
             (Op::Hw(Iadd3), &[a, b, c]) if is_plain => self.add(inst, [a, b, c]),
+            (Op::Hw(Iadd3), &[a, ZERO, ZERO] | &[ZERO, a, ZERO])
+                if inst.dst_count() == 2 && inst.mods == Mods::NONE && a.is_bare() =>
+            {
+                Rewrite::Results([a, Operand::FALSE])
+            }
+            (Op::Hw(Iadd3), &[a, b, ZERO, Operand::FALSE])
+                if inst.mods == Mods::of(Extended) && a.is_bare() && b.is_bare() =>
+            {
+                self.change(inst, Iadd3, Mods::NONE, &[a, b, ZERO])
+            }
             (Op::Hw(Imad), &[a, b, c]) if is_plain => self.multiply_add(inst, a, b, c),
             (Op::Hw(ImadWide), &[a, b, low, high])
                 if inst.dst_count() == 2

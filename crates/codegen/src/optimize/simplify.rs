@@ -241,10 +241,11 @@ impl Simplifier<'_> {
                 && operands.dsts(earlier).iter().zip(dsts).all(|(theirs, ours)| {
                     theirs.kind == ours.kind
                         || [theirs.kind, ours.kind].contains(&Kind::Undef)
-                            && [theirs.kind, ours.kind].contains(&Kind::Pred)
+                            && (inst.is(Opcode::Iadd3)
+                                || [theirs.kind, ours.kind].contains(&Kind::Pred))
                 });
             if is_same && self.structure.encloses(*block, self.block) && number >= since {
-                // A predicate that the earlier one dropped may be wanted after all.
+                // A predicate or a sum that the earlier one dropped may be wanted after all.
                 let earlier = *earlier;
                 for at in 0..inst.dst_count() {
                     let ours = self.function.operands.dsts(inst)[at];

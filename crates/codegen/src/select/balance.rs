@@ -24,7 +24,10 @@ impl Load {
         match timing::pipe(opcode, inst.mods) {
             Pipe::Alu => self.integer += 2,
             Pipe::Imad | Pipe::Half => self.multiplier += 2,
-            Pipe::ImadWide => self.multiplier += 4,
+            // By the counters of an H100, the integer pipe loses a turn to it too.
+            Pipe::ImadWide => {
+                (self.multiplier, self.integer) = (self.multiplier + 4, self.integer + 2)
+            }
             // Up to sm_80 floats have no pipe beside the multiplier.
             Pipe::Fma => self.multiplier += i64::from(chip.issue_interval(Pipe::Fma)),
             _ => {}
