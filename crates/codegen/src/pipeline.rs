@@ -180,6 +180,12 @@ const PASSES: &[Pass] = &[
             job.demand = Some(demand);
         }
     }),
+    optional("advance", "start loads before a branch that comes back to them", |job| {
+        let Some(mut demand) = job.take_demand() else { return };
+        if !schedule::advance_loads(&mut job.function, &job.structure, job.budget, &mut demand) {
+            job.demand = Some(demand);
+        }
+    }),
     required("converge", "decide where a warp's threads meet again", |job| {
         let may_part = job.function.blocks.len() > 1 || !job.function.calls.is_empty();
         job.uniformity = may_part.then(|| Uniformity::new(&job.function, &job.structure));

@@ -465,3 +465,25 @@ fn loads_make_way_for_a_product_but_pass_no_barrier() {
     assert_eq!(late_loads(""), 6);
     assert_eq!(late_loads("bar.sync 0; st.shared.u32 [s], 9;"), 0);
 }
+
+#[test]
+fn a_load_starts_before_a_branch_only_if_nothing_there_can_matter_to_it() {
+    let work = "mul.lo.u32 %r0, %r0, %r0; xor.b32 %r0, %r0, %r1;".repeat(12);
+    let cases = [
+        ("", "", 5, true),
+        (".nc", "st.global.u32 [%a+4], 9;", 5, true),
+        ("", "st.global.u32 [%a+8], 9;", 9, false),
+        (".nc", "setp.eq.u32 %p1, %r1, 7; @%p1 exit;", 5, false),
+        (".nc", "membar.gl;", 5, false),
+        (".nc", "again: add.u32 %r1, %r1, 1; setp.lt.u32 %p1, %r1, 9; @%p1 bra again;", 5, false),
+    ];
+    for (cache, between, loaded, is_early) in cases {
+        let body = format!(
+            "setp.ne.u32 %p0, %r0, 0; @%p0 bra join; {work} {between}
+            join: ld.global{cache}.u32 %r2, [%a+8]; add.u32 %r2, %r2, %r0;"
+        );
+        let code = of_two_words("0 0 5", &body, loaded);
+        let branch = code.iter().position(|it| it.opcode == Opcode::Bra).unwrap();
+        assert_eq!(count(&code[branch..], Opcode::Ldg) == 0, is_early, "{between}");
+    }
+}

@@ -5,6 +5,7 @@
 //! it only moves the allocator's copies, spills and reloads into place. Linear: an instruction is
 //! chosen from a window of bounded length.
 
+mod advance;
 mod graph;
 mod list;
 mod postpone;
@@ -137,14 +138,34 @@ pub fn relieve_blocks(
     }
 }
 
+/// Whether a block may need so many registers, at no cost in occupancy.
+fn room_test(
+    function: &Function,
+    budget: Budget,
+    peak: u32,
+) -> impl Fn(BlockId, u32) -> bool + use<> {
+    let (limits, step) = (limits_at_entry(function, budget.cap), step_for(budget, peak));
+    move |id, registers| {
+        let cap = limits.as_ref().map_or(budget.cap, |limits| limits[id.index()]);
+        registers <= for_values(step.min(cap)) && step_for(budget, registers) <= step
+    }
+}
+
 /// Gives an order that needs fewer predicates to the blocks that would spill some.
 pub fn relieve_predicates(function: &mut Function, budget: Budget, demand: &mut Demand) {
-    let limits = limits_at_entry(function, budget.cap);
-    let cap_of = |id: BlockId| limits.as_ref().map_or(budget.cap, |limits| limits[id.index()]);
-    let step = step_for(budget, demand.peak());
-    postpone::postpone_predicates(function, demand, |id, registers| {
-        registers <= for_values(step.min(cap_of(id))) && step_for(budget, registers) <= step
-    });
+    let fits = room_test(function, budget, demand.peak());
+    postpone::postpone_predicates(function, demand, fits);
+}
+
+/// Moves loads to earlier blocks. Returns whether it did, which outdates `demand`.
+pub fn advance_loads(
+    function: &mut Function,
+    structure: &Structure,
+    budget: Budget,
+    demand: &mut Demand,
+) -> bool {
+    let fits = room_test(function, budget, demand.peak());
+    advance::advance_loads(function, structure, &mut demand.pressures, fits)
 }
 
 /// Moves loads out of the way of products that would make their block spill.
