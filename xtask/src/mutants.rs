@@ -14,7 +14,8 @@ const LIST: &str = "tests/mutants.txt";
 const SOURCES: &str = "crates/codegen/src";
 const VARIABLE: &str = "WARPSMITH_MUTANT";
 /// The package and target of each suite that runs the back end, quickest first.
-const SUITES: [(&str, &str); 4] = [
+const SUITES: [(&str, &str); 5] = [
+    ("warpsmith", "tuning"),
     ("warpsmith", "kernels"),
     ("warpsmith-codegen", "warpsmith_codegen"),
     ("warpsmith-fuzz", "random_kernels"),
@@ -117,6 +118,13 @@ fn copy_tree(root: &Path, copy: &Path, mutants: &[Mutant]) -> Result<(), String>
             folder
                 .and_then(|()| fs::write(&path, contents))
                 .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        }
+    }
+    // A link to a folder could not be read as a file.
+    for name in names.split_terminator('\0').filter(|name| !copy.join(name).exists()) {
+        if let Ok(target) = fs::read_link(root.join(name)) {
+            std::os::unix::fs::symlink(target, copy.join(name))
+                .map_err(|error| format!("cannot link {name}: {error}"))?;
         }
     }
     Ok(())

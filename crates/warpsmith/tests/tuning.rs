@@ -295,7 +295,7 @@ fn a_bulk_copy_takes_turns_unless_one_thread_is_alone() {
         // With another shape of block, rows could share the warp.
         ("mov.u32 %r, %tid.x; setp.ne.u32 %p, %r, 0; @%p bra done;".into(), 1, false),
         (
-            "setp.eq.u32 %p, %l, 3; @%p bra copy; st.volatile.shared.u32 [ones], 1;
+            "setp.eq.u32 %p, %l, 3; @%p bra copy; nanosleep.u32 1;
             setp.ne.u32 %p, %l, 4; @%p bra done; copy:"
                 .into(),
             2,
