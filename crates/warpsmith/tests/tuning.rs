@@ -324,6 +324,23 @@ fn a_bulk_copy_takes_turns_unless_one_thread_is_alone() {
 }
 
 #[test]
+fn a_lone_threads_copy_takes_its_operands_after_the_others_have_left() {
+    let (_, code) = compile(&format!(
+        "// k<<<1,32>>>(out) given u32: 0 0 0 0 0 0 0 0; writes u32: 0 0 0 0 3 3 3 3\n{HEADER}
+        .entry k(.param .u64 out) {{ .shared .align 16 .b32 lanes[128];
+        .reg .b32 %l, %from, %half; .reg .b64 %a; .reg .pred %p;
+        mov.u32 %l, %laneid; mov.u32 %from, lanes; mad.lo.u32 %from, %l, 16, %from;
+        ld.param.u64 %a, [out]; and.b32 %half, %l, 1; mad.wide.u32 %a, %half, 16, %a;
+        st.shared.v4.u32 [%from], {{%l, %l, %l, %l}}; fence.proxy.async; bar.sync 0;
+        setp.ne.u32 %p, %l, 3; @%p exit;
+        cp.async.bulk.global.shared::cta.bulk_group [%a], [%from], 16;
+        cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;
+        }}"
+    ));
+    assert_eq!(count(&code, Opcode::Elect), 0);
+}
+
+#[test]
 fn a_wait_that_ends_at_once_neither_yields_nor_sleeps() {
     let (_, code) = compile(&format!(
         "// k<<<1,2>>>(out) writes u32: 7\n{HEADER}
